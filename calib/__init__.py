@@ -1,0 +1,1 @@
+"""Calibration crops, activation ranges, Q/DQ graphs and the accuracy check."""

@@ -1,0 +1,69 @@
+"""The one crop that training, calibration and tracking share. It reads only the pixels that it samples."""
+
+import cv2
+import numpy as np
+
+from .frames import Frame
+from .geometry import Colour, Window
+
+_TO_BGR = {
+    "grey": cv2.COLOR_GRAY2BGR,
+    "bgra": cv2.COLOR_BGRA2BGR,
+    "rgb": cv2.COLOR_RGB2BGR,
+    "rgba": cv2.COLOR_RGBA2BGR,
+}
+# (Y, U, V, 1) to BGR: BT.601 with limited range, as in OpenCV's own NV12 conversion.
+YUV_TO_BGR = np.array(
+    [
+        [1.164, 2.018, 0.0, -1.164 * 16 - 2.018 * 128],
+        [1.164, -0.391, -0.813, -1.164 * 16 + (0.391 + 0.813) * 128],
+        [1.164, 0.0, 1.596, -1.164 * 16 - 1.596 * 128],
+    ],
+    np.float32,
+)
+
+
+def sampling_matrix(window: Window, size: int) -> np.ndarray:
+    """The 2x3 map from a crop's pixel indices to the frame's."""
+    step_x, step_y = window.width / size, window.height / size
+    left = window.cx - (window.width - step_x + 1) / 2
+    top = window.cy - (window.height - step_y + 1) / 2
+    return np.array([[step_x, 0.0, left], [0.0, step_y, top]])
+
+
+def warp(pixels: np.ndarray, matrix: np.ndarray, size: int, out: np.ndarray | None = None) -> np.ndarray:
+    """Sample `pixels` bilinearly through `matrix`, repeating their edge."""
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(pixels, matrix, (size, size), out, flags, cv2.BORDER_REPLICATE)
+
+
+def crop(frame: Frame, window: Window, size: int, out: np.ndarray | None = None) -> np.ndarray:
+    """A window of a host frame as (size, size, 3) uint8 BGR, written into `out` if that is given."""
+    matrix = sampling_matrix(window, size)
+    if frame.layout == "bgr":
+        out = warp(frame.pixels, matrix, size, out)
+    elif frame.layout == "nv12":
+        luma = warp(frame.pixels[: frame.height], matrix, size)
+        chroma_plane = frame.pixels[frame.height :].reshape(frame.height // 2, frame.width // 2, 2)
+        halved = Window(window.cx / 2, window.cy / 2, window.width / 2, window.height / 2)
+        chroma = warp(chroma_plane, sampling_matrix(halved, size), size)
+        out = cv2.transform(cv2.merge([luma, chroma]), YUV_TO_BGR, out)
+    else:
+        patch = warp(frame.pixels, matrix, size)
+        if frame.levels:
+            black, white = frame.levels
+            gain = 255 / (white - black)
+            patch = cv2.addWeighted(patch, gain, patch, 0, -black * gain, dtype=cv2.CV_8U)
+        out = cv2.cvtColor(patch, _TO_BGR[frame.layout], out)
+    assert out is not None
+    if window.fill is not None:
+        _fill_outside(out, matrix, frame, window.fill)
+    return out
+
+
+def _fill_outside(patch: np.ndarray, matrix: np.ndarray, frame: Frame, fill: Colour) -> None:
+    """Paint the samples that fall on no pixel of the frame."""
+    xs, ys = matrix.diagonal()[:, None] * np.arange(len(patch)) + matrix[:, 2:] + 0.5
+    colour = np.rint(fill)
+    patch[:, (xs < 0) | (xs >= frame.width)] = colour
+    patch[(ys < 0) | (ys >= frame.height)] = colour

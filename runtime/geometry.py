@@ -1,0 +1,28 @@
+"""Boxes and windows. Coordinates are zero-based and continuous: pixel i covers [i, i + 1)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Box = tuple[float, float, float, float]  # x, y, w, h
+Colour = tuple[float, float, float]  # blue, green, red
+
+
+class Window(NamedTuple):
+    """The part of a frame that one crop shows."""
+
+    cx: float
+    cy: float
+    width: float
+    height: float
+    fill: Colour | None = None  # what lies outside the frame; None repeats the frame's edge
+
+
+def iou(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """Intersection over union of (..., 4) boxes as x, y, w, h. It is 0 where either is empty or NaN."""
+    a, b = np.asarray(first, float), np.asarray(second, float)
+    sides = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    shared = sides.clip(0).prod(-1)
+    union = a[..., 2:].prod(-1) + b[..., 2:].prod(-1) - shared
+    return np.divide(shared, union, out=np.zeros_like(shared), where=shared > 0).clip(max=1)

@@ -1,0 +1,115 @@
+"""A model is a folder: `model.json`, and the graphs or engines that it lists.
+
+Every family's graphs have the same inputs and outputs, with N targets in a batch:
+
+    template:  image uint8 (N, Z, Z, 3) BGR                   ->  kernels float32 (N, *kernel_shape)
+    search:    image uint8 (N, X, X, 3) BGR, kernels float32  ->  maps float32 (N, *map_shape)
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .errors import ModelError
+from .files import cache_folder, whole_folder
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+BUNDLED_MODEL = Path(__file__).parent / "default_model"
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    family: str
+    identity: str  # names the weights; kept through calibration and engine building
+    template_size: int  # px
+    search_size: int  # px
+    stride: int  # px between the cells of the maps
+    kernel_shape: tuple[int, int, int]  # channels, height, width
+    map_shape: tuple[int, int, int]  # channels, height, width
+    settings: dict[str, Any] = field(default_factory=dict)  # for the family's decoder
+    precision: str = "fp32"
+    engine: dict[str, Any] | None = None  # what the engines were built for and with, if there are any
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    spec: ModelSpec
+    digests: Mapping[str, str]  # file name to SHA-256
+
+    def has(self, name: str) -> bool:
+        return name in self.digests
+
+    def read(self, name: str) -> bytes:
+        """The bytes of one of the model's files, provided that they are the ones it was written with."""
+        path = self.folder / name
+        if not self.has(name) or not path.is_file():
+            raise ModelError(f"{self.folder} has no {name}")
+        content = path.read_bytes()
+        if _digest(content) != self.digests[name]:
+            remedy = "siamedge build" if name.endswith(".engine") else "siamedge export"
+            raise ModelError(
+                f"{path} is truncated, altered or from a different export than the rest of its folder; "
+                f"make the folder again with `{remedy}`"
+            )
+        return content
+
+
+def load_model(folder: str | os.PathLike[str] | None = None) -> Model:
+    """Open a model folder; by default, the bundled one."""
+    path = BUNDLED_MODEL if folder is None else Path(folder).expanduser()
+    if not (path / MANIFEST).is_file():
+        raise ModelError(f"{path} is not a model folder: it has no {MANIFEST}. `siamedge export` makes one")
+    try:
+        manifest = json.loads((path / MANIFEST).read_bytes())
+        version, digests = manifest.pop("format"), manifest.pop("files")
+        if version == FORMAT_VERSION:
+            shapes = {key: tuple(manifest[key]) for key in ("kernel_shape", "map_shape")}
+            return Model(path, ModelSpec(**{**manifest, **shapes}), dict(digests))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ModelError(f"{path / MANIFEST} is damaged ({type(error).__name__}: {error})") from None
+    raise ModelError(f"{path} has format {version}, and this siamedge reads {FORMAT_VERSION}: upgrade it")
+
+
+def engine_cache_folder(model: Model) -> Path:
+    """Where engines go when no folder is named, and where a tracker looks for them."""
+    return cache_folder() / "engines" / model.spec.identity
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a folder that holds anything but a model, since writing a model replaces it."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise ModelError(f"{folder} is a file; a model needs a folder")
+    ours = {MANIFEST, *load_model(folder).digests} if (folder / MANIFEST).exists() else set()
+    if others := sorted(path.name for path in folder.iterdir() if path.name not in ours):
+        raise ModelError(f"{folder} holds files that are not a model's, such as {others[0]}; name a new folder")
+
+
+@contextmanager
+def staged_model(folder: Path, spec: ModelSpec, files: Mapping[str, bytes]) -> Iterator[Model]:
+    """Yield the model in a scratch folder, to be tried out. It replaces `folder` if the block succeeds."""
+    check_destination(folder)
+    digests = {name: _digest(content) for name, content in files.items()}
+    with whole_folder(folder) as scratch:
+        for name, content in files.items():
+            (scratch / name).write_bytes(content)
+        manifest = {"format": FORMAT_VERSION, **asdict(spec), "files": digests}
+        (scratch / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+        yield Model(scratch, spec, digests)
+
+
+def save_model(folder: Path, spec: ModelSpec, files: Mapping[str, bytes]) -> Model:
+    with staged_model(folder, spec, files) as staged:
+        return Model(folder, spec, staged.digests)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,3 @@
+from siamedge.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,56 @@
+"""Parse the command line, run one command, and turn bad input into one line and an exit status."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+COMMANDS = {
+    "track": "follow targets through a video, a folder of frames, a camera or a stream",
+    "demo": "track a bundled clip and write it as a video",
+    "build": "build TensorRT engines",
+    "calibrate": "make an INT8 model from your own footage",
+    "export": "turn a checkpoint into a model folder of ONNX graphs",
+    "train": "train or fine-tune a network",
+    "eval": "score a model, or result files, on a data set",
+    "bench": "time every back end on this machine",
+    "doctor": "check this machine's GPU, libraries and video support",
+}
+
+EXTRA_THAT_INSTALLS = {
+    **dict.fromkeys(["cv2", "onnxruntime", "openvino"], "cpu"),
+    **dict.fromkeys(["tensorrt", "cuda"], "gpu"),
+    **dict.fromkeys(["torch", "safetensors", "huggingface_hub", "tomli"], "train"),
+    **dict.fromkeys(["matplotlib", "shapely"], "eval"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = _Parser(prog="siamedge", description="A fast Siamese object tracker for robots and drones.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command_parser = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            command = importlib.import_module(f"siamedge.commands.{name}")
+            command.add_arguments(command_parser)
+    arguments = parser.parse_args(words)
+    try:
+        return command.run(arguments) or 0
+    except KeyboardInterrupt:
+        return 130
+    except ModuleNotFoundError as error:
+        extra = EXTRA_THAT_INSTALLS.get((error.name or "").partition(".")[0])
+        if extra is None:
+            raise
+        problem = f'{error.name} is not installed. In the siamedge checkout, run: pip install ".[{extra}]"'
+    except (ValueError, OSError, RuntimeError) as error:
+        problem = " ".join(str(error).split())
+    print(f"siamedge {arguments.command}: {problem}", file=sys.stderr)
+    return 1

@@ -1,0 +1,1 @@
+"""PyTorch networks, losses, training pairs and the training loop."""
