@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
+from .geometry import Window
+
 Color = Literal["bgr", "bgra", "rgb", "rgba", "nv12"]
 Layout = Literal["grey", "bgr", "bgra", "rgb", "rgba", "nv12"]
 
@@ -19,6 +21,10 @@ class Frame(NamedTuple):
     height: int  # of the picture: an NV12 array has half as many rows again
     on_gpu: bool
     levels: tuple[float, float] | None  # 16-bit frames: the counts shown as black and as white
+
+    @property
+    def whole(self) -> Window:
+        return Window(self.width / 2, self.height / 2, self.width, self.height)
 
 
 def check_color(color: str) -> None:

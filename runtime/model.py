@@ -11,9 +11,9 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .errors import ModelError
 from .files import cache_folder, whole_folder
@@ -21,6 +21,7 @@ from .files import cache_folder, whole_folder
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
 BUNDLED_MODEL = Path(__file__).parent / "default_model"
+_Settings = TypeVar("_Settings")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class ModelSpec:
     settings: dict[str, Any] = field(default_factory=dict)  # for the family's decoder
     precision: str = "fp32"
     engine: dict[str, Any] | None = None  # what the engines were built for and with, if there are any
+
+    def settings_for(self, kind: type[_Settings]) -> _Settings:
+        """A dataclass of settings, with this model's values in place of its defaults."""
+        names = {setting.name for setting in fields(kind)}  # type: ignore[arg-type]
+        return kind(**{name: value for name, value in self.settings.items() if name in names})
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,9 @@ def check_destination(folder: Path) -> None:
         raise ModelError(f"{folder} is a file; a model needs a folder")
     ours = {MANIFEST, *load_model(folder).digests} if (folder / MANIFEST).exists() else set()
     if others := sorted(path.name for path in folder.iterdir() if path.name not in ours):
-        raise ModelError(f"{folder} holds files that are not a model's, such as {others[0]}; name a new folder")
+        raise ModelError(
+            f"{folder} holds files that are not a model's, such as {others[0]}; name a new folder"
+        )
 
 
 @contextmanager

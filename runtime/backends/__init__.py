@@ -1,1 +1,115 @@
-"""Back ends."""
+"""The table of back ends, and the choice among them. Each one's library is imported only when it is opened."""
+
+import shlex
+import warnings
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from ..errors import BackendError
+from ..model import BUNDLED_MODEL, MANIFEST, Model, engine_cache_folder, load_model
+from .base import Backend
+
+
+def _tensorrt(model: Model, _: int) -> Backend:
+    engines = _engines(model)
+    if engines is None:
+        raise BackendError(f"{model.folder} has no engines. Build them with: {_build_command(model)}")
+    from .tensorrt import TensorRTBackend
+
+    return TensorRTBackend(engines)
+
+
+def _openvino(model: Model, threads: int) -> Backend:
+    from .openvino import OpenVINOBackend
+
+    return OpenVINOBackend(model, threads)
+
+
+def _onnxruntime(model: Model, threads: int, cuda: bool = False) -> Backend:
+    from .onnxruntime import OnnxRuntimeBackend
+
+    return OnnxRuntimeBackend(model, threads, cuda)
+
+
+def _has_gpu() -> bool:
+    from ..cuda import gpu_present
+
+    return gpu_present()
+
+
+def _has_cuda_provider() -> bool:
+    if not _has_gpu():
+        return False
+    import onnxruntime
+
+    return "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+
+
+class _Entry(NamedTuple):
+    library: str
+    extra: str  # the one that installs the library
+    open: Callable[[Model, int], Backend]
+    can_run: Callable[[Model], bool] = lambda _: True
+
+
+# Fastest first.
+BACKENDS = {
+    "tensorrt": _Entry(
+        "tensorrt", "gpu", _tensorrt, lambda model: _engines(model) is not None and _has_gpu()
+    ),
+    "openvino": _Entry("openvino", "cpu", _openvino),
+    "onnxruntime-cuda": _Entry(
+        "onnxruntime",
+        "gpu",
+        lambda model, threads: _onnxruntime(model, threads, True),
+        lambda _: _has_cuda_provider(),
+    ),
+    "onnxruntime": _Entry("onnxruntime", "cpu", _onnxruntime),
+}
+
+
+def available_backends(model: Model) -> list[str]:
+    """The back ends that should run this model here, fastest first."""
+    return [name for name, entry in BACKENDS.items() if find_spec(entry.library) and entry.can_run(model)]
+
+
+def open_backend(model: Model, name: str = "auto", threads: int = 1) -> Backend:
+    if not isinstance(threads, int) or threads < 1:
+        raise ValueError(f"threads must be a whole number, 1 or more; received {threads!r}")
+    if name == "auto":
+        name = _fastest(model)
+    if name not in BACKENDS:
+        raise ValueError(f"backend must be auto or one of {', '.join(BACKENDS)}; received {name!r}")
+    entry = BACKENDS[name]
+    if not find_spec(entry.library):
+        raise BackendError(
+            f'{entry.library} is not installed. In the siamedge checkout, run: pip install ".[{entry.extra}]"'
+        )
+    return entry.open(model, threads)
+
+
+def _fastest(model: Model) -> str:
+    if model.has("search.engine"):
+        return "tensorrt"  # naming a folder of engines is asking for them
+    name = next(iter(available_backends(model)), "onnxruntime")
+    if name != "tensorrt" and find_spec("tensorrt") and _has_gpu():
+        # Python shows a warning from one line once.
+        message = (
+            f"running on {name}, which is slower than TensorRT. Build engines with: {_build_command(model)}"
+        )
+        warnings.warn(message, stacklevel=1)
+    return name
+
+
+def _engines(model: Model) -> Model | None:
+    if model.has("search.engine"):
+        return model
+    folder = engine_cache_folder(model)
+    return load_model(folder) if (folder / MANIFEST).exists() else None
+
+
+def _build_command(model: Model) -> str:
+    return "siamedge build" + (
+        "" if model.folder == BUNDLED_MODEL else f" --model {shlex.quote(str(model.folder))}"
+    )

@@ -51,3 +51,47 @@ class Backend(ABC):
     @abstractmethod
     def close(self) -> None:
         """Free what the back end holds. Closing twice is harmless."""
+
+
+class HostBackend(Backend):
+    """A back end that takes NumPy arrays. Its batches are at most `max_batch` long."""
+
+    def __init__(self, spec: ModelSpec, max_batch: int = 1) -> None:
+        self.spec = spec
+        self._images = np.zeros((max_batch, spec.search_size, spec.search_size, 3), np.uint8)
+        self._kernels = np.zeros((max_batch, *spec.kernel_shape), np.float32)
+
+    @abstractmethod
+    def run_template(self, image: np.ndarray) -> np.ndarray:
+        """The template graph on a batch of one, into a new array."""
+
+    @abstractmethod
+    def run_search(self, images: np.ndarray, kernels: np.ndarray) -> np.ndarray:
+        """The search graph, into a new array. The inputs are always the start of the same two buffers."""
+
+    def warm_up(self) -> None:
+        size = self.spec.template_size
+        for _ in range(2):
+            self.run_search(self._images[:1], self.run_template(np.zeros((1, size, size, 3), np.uint8)))
+
+    def embed(self, frame: Frame, window: Window) -> np.ndarray:
+        return self.run_template(self.stage_template(frame, window)[None])[0]
+
+    def search(
+        self,
+        frame: Frame,
+        windows: Sequence[Window],
+        kernels: Sequence[np.ndarray],
+        staged_templates: Sequence[Any] = (),
+    ) -> tuple[Sequence[np.ndarray], Sequence[np.ndarray]]:
+        maps: list[np.ndarray] = []
+        for start in range(0, len(windows), len(self._images)):
+            count = min(len(self._images), len(windows) - start)
+            for slot in range(count):
+                self.crop(frame, windows[start + slot], self.spec.search_size, self._images[slot])
+                self._kernels[slot] = kernels[start + slot]
+            maps.extend(self.run_search(self._images[:count], self._kernels[:count]))
+        return maps, [self.run_template(template[None])[0] for template in staged_templates]
+
+    def close(self) -> None:
+        """Nothing outlives the object."""

@@ -1,0 +1,16 @@
+"""The one table of decoders."""
+
+from ..errors import ModelError
+from ..model import ModelSpec
+from .anchorfree import AnchorFreeDecoder
+from .base import Decoder
+
+DECODERS: dict[str, type[Decoder]] = {"anchorfree": AnchorFreeDecoder}
+
+
+def decoder_for(spec: ModelSpec) -> Decoder:
+    if spec.family not in DECODERS:
+        raise ModelError(
+            f"the model's family is {spec.family!r}, and this siamedge knows {', '.join(DECODERS)}"
+        )
+    return DECODERS[spec.family](spec)

@@ -1,0 +1,30 @@
+"""How much of a frame is shown around a target. Training and tracking must agree on this."""
+
+import math
+from typing import NamedTuple
+
+from .geometry import Colour, Window
+
+
+class Framing(NamedTuple):
+    template_size: int  # px
+    search_size: int  # px
+    context: float = 0.5  # SiamFC's margin: this share of (w + h) is added to each side's length
+    aspect_power: float = (
+        1.0  # a box of aspect r appears with aspect r ** aspect_power; 1 keeps pixels square
+    )
+
+    def template_sides(self, w: float, h: float) -> tuple[float, float]:
+        stretch = (w / h) ** ((1 - self.aspect_power) / 2)
+        w, h = w / stretch, h * stretch
+        margin = self.context * (w + h)
+        side = math.sqrt((w + margin) * (h + margin))
+        return side * stretch, side / stretch
+
+    def template_window(self, cx: float, cy: float, w: float, h: float, fill: Colour | None = None) -> Window:
+        return Window(cx, cy, *self.template_sides(w, h), fill)
+
+    def search_window(self, cx: float, cy: float, w: float, h: float, fill: Colour | None = None) -> Window:
+        width, height = self.template_sides(w, h)
+        ratio = self.search_size / self.template_size
+        return Window(cx, cy, width * ratio, height * ratio, fill)

@@ -1,0 +1,197 @@
+"""`Tracker` and `MultiTracker`."""
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .backends import open_backend
+from .backends.base import Backend
+from .decoders import decoder_for
+from .frames import Color, Frame, check_color, describe_frame
+from .geometry import Box
+from .model import ModelSpec, load_model
+from .target import Target
+
+MAX_TARGETS = 1024
+_Self = TypeVar("_Self", bound="_Tracking")
+
+
+class _Tracking:
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        backend: str | Backend = "auto",
+        threads: int = 1,
+        color: Color = "bgr",
+    ) -> None:
+        """Load a model folder, by default the bundled one, and warm it up.
+
+        `backend` is a name from `runtime.backends.BACKENDS`, "auto" for the fastest present, or an open back end,
+        which stays the caller's to close. `color` names the order of the frames' channels.
+        """
+        check_color(color)
+        self._color = color
+        self._owns_backend = not isinstance(backend, Backend)
+        self._backend = (
+            backend if isinstance(backend, Backend) else open_backend(load_model(model), backend, threads)
+        )
+        self._decoder = decoder_for(self._backend.spec)
+        self._targets: dict[int, Target] = {}
+        self._frame_size = (0, 0)
+        self._lock = threading.Lock()
+        self._closed = False
+
+    @property
+    def backend(self) -> str:
+        """The name of the back end that really runs."""
+        return self._backend.name
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self._backend.spec
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._owns_backend:
+                self._backend.close()
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _describe(self, pixels: Any, continues: bool) -> Frame:
+        if self._closed:
+            raise RuntimeError("the tracker is closed")
+        frame = describe_frame(pixels, self._color)
+        if continues and (frame.width, frame.height) != self._frame_size:
+            raise ValueError(
+                f"the frame is {frame.width}x{frame.height}, but tracking began on {self._frame_size[0]}x"
+                f"{self._frame_size[1]}; resize it, or start again on this size"
+            )
+        return frame
+
+    def _start(self, target_id: int, frame: Frame, box: Sequence[float]) -> None:
+        self._targets[target_id] = Target(self._backend, self._decoder, frame, _visible_part(box, frame))
+        self._frame_size = frame.width, frame.height
+
+    def _advance(self, pixels: Any, hints: Mapping[int, Sequence[float] | None]) -> None:
+        frame = self._describe(pixels, continues=bool(self._targets))
+        points = {target_id: _hint_point(hint) for target_id, hint in hints.items() if hint is not None}
+        plans = [(target, target.plan(frame, points.get(key))) for key, target in self._targets.items()]
+        if not plans:
+            return
+        learners = [target for target, _ in plans if target.staged_template is not None]
+        maps, templates = self._backend.search(
+            frame,
+            [window for _, windows in plans for window in windows],
+            [target.kernels for target, windows in plans for _ in windows],
+            [target.staged_template for target in learners],
+        )
+        for target, kernels in zip(learners, templates, strict=True):
+            target.learn(kernels)
+        start = 0
+        for target, windows in plans:
+            target.absorb(frame, maps[start : start + len(windows)])
+            start += len(windows)
+
+
+class Tracker(_Tracking):
+    """Follows one target, with the calls of OpenCV's trackers. Boxes are (x, y, w, h)."""
+
+    def init(self, frame: Any, box: Sequence[float]) -> None:
+        """Start on a new target. A bad frame or box raises ValueError and changes nothing."""
+        with self._lock:
+            self._start(0, self._describe(frame, continues=False), box)
+
+    def update(self, frame: Any, hint: Sequence[float] | None = None) -> tuple[bool, Box]:
+        """Whether the target is in this frame, and its box: the last known one while it is lost.
+
+        `hint` is one more place to look, as an (x, y) point or a box.
+        """
+        with self._lock:
+            if not self._targets:
+                raise RuntimeError("call init(frame, box) before update")
+            self._advance(frame, {0: hint})
+            return self._targets[0].found, self._targets[0].box
+
+    @property
+    def score(self) -> float:
+        """How sure the last update was, from 0 to 1."""
+        return self._targets[0].score if self._targets else 0.0
+
+
+class MultiTracker(_Tracking):
+    """Follows many targets as one batch. Each gets the result that it would get alone."""
+
+    _next_id = 0
+
+    def add(self, frame: Any, box: Sequence[float]) -> int:
+        """Start on one more target. Its id is never given to another."""
+        with self._lock:
+            if len(self._targets) >= MAX_TARGETS:
+                raise ValueError(f"a MultiTracker follows at most {MAX_TARGETS} targets; remove some")
+            self._start(self._next_id, self._describe(frame, continues=bool(self._targets)), box)
+            self._next_id += 1
+            return self._next_id - 1
+
+    def remove(self, target_id: int) -> None:
+        with self._lock:
+            self._check_id(target_id)
+            del self._targets[target_id]
+
+    def update(
+        self, frame: Any, hints: Mapping[int, Sequence[float] | None] | None = None
+    ) -> dict[int, tuple[bool, Box]]:
+        """What `Tracker.update` gives, by id."""
+        with self._lock:
+            for target_id in hints or ():
+                self._check_id(target_id)
+            self._advance(frame, hints or {})
+            return {target_id: (target.found, target.box) for target_id, target in self._targets.items()}
+
+    @property
+    def scores(self) -> dict[int, float]:
+        with self._lock:
+            return {target_id: target.score for target_id, target in self._targets.items()}
+
+    def _check_id(self, target_id: int) -> None:
+        if target_id not in self._targets:
+            raise ValueError(f"there is no target {target_id!r}; the ids are {list(self._targets)}")
+
+
+def _finite_numbers(values: Any) -> list[float]:
+    """Empty for anything but a flat run of finite numbers."""
+    try:
+        numbers = np.asarray(values, float)
+    except (TypeError, ValueError):
+        return []
+    return numbers.tolist() if numbers.ndim == 1 and np.isfinite(numbers).all() else []
+
+
+def _visible_part(box: Sequence[float], frame: Frame) -> Box:
+    numbers = _finite_numbers(box)
+    if len(numbers) != 4:
+        raise ValueError(f"a box is four finite numbers (x, y, w, h); received {box!r}")
+    x, y, w, h = numbers
+    if min(w, h) < 1:
+        raise ValueError(f"a box (x, y, w, h) must be at least 1 px wide and high; received {tuple(numbers)}")
+    left, top, right, bottom = max(x, 0.0), max(y, 0.0), min(x + w, frame.width), min(y + h, frame.height)
+    if min(right - left, bottom - top) < 1 - 1e-6:
+        raise ValueError(f"the box {tuple(numbers)} lies outside the {frame.width}x{frame.height} frame")
+    return left, top, right - left, bottom - top
+
+
+def _hint_point(hint: Sequence[float]) -> tuple[float, float]:
+    numbers = _finite_numbers(hint)
+    if len(numbers) not in (2, 4):
+        raise ValueError(
+            f"a hint is a point (x, y) or a box (x, y, w, h) of finite numbers; received {hint!r}"
+        )
+    x, y, w, h = (*numbers, 0.0, 0.0)[:4]
+    return x + w / 2, y + h / 2
