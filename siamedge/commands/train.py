@@ -1,0 +1,44 @@
+"""`siamedge train`."""
+
+import argparse
+import os
+from dataclasses import replace
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "recipe",
+        nargs="?",
+        default="finetune",
+        help="a TOML file, or a shipped recipe's name (default: finetune)",
+    )
+    parser.add_argument(
+        "--data", nargs="+", metavar="DIR", help="video sets to train on, instead of the recipe's"
+    )
+    parser.add_argument(
+        "--validate", nargs="+", metavar="DIR", help="video sets that choose the best checkpoint"
+    )
+    parser.add_argument("--pairs", type=int, help="the length of the run")
+    parser.add_argument(
+        "--workers", type=int, help="processes that make pairs (default: by the number of cores)"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a run there is resumed")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from siamnet.data.sources import Source
+    from siamnet.training.loop import BEST, train
+    from siamnet.training.recipe import read_recipe
+
+    changes = {
+        "sources": arguments.data and [Source("video", path) for path in arguments.data],
+        "validation": arguments.validate,
+        "pairs": arguments.pairs,
+    }
+    recipe = replace(
+        read_recipe(arguments.recipe), **{key: new for key, new in changes.items() if new is not None}
+    )
+    train(recipe, arguments.out, arguments.workers)
+    if os.environ.get("RANK", "0") == "0":
+        print(f"Done. Next: siamedge export {arguments.out / BEST} --out MODEL_FOLDER")

@@ -1,0 +1,1 @@
+"""The main tracker: MobileNetV3, cascaded depthwise correlation and an anchor-free head."""

@@ -1,0 +1,92 @@
+"""MobileNetV3-Small without its last stage, at stride 8. Parameters have timm's names, to load its weights."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+IMAGENET_WEIGHTS = "timm/mobilenetv3_small_100.lamb_in1k"
+
+
+class BlockShape(NamedTuple):
+    inputs: int
+    expanded: int
+    outputs: int
+    kernel: int
+    stride: int
+    squeezed: int  # 0 for no squeeze-and-excite
+
+
+class SqueezeExcite(nn.Module):
+    def __init__(self, channels: int, squeezed: int) -> None:
+        super().__init__()
+        self.conv_reduce = nn.Conv2d(channels, squeezed, 1)
+        self.conv_expand = nn.Conv2d(squeezed, channels, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training:
+            # A mean's gradient is written out in the other memory layout, which is slow to add. A sum's is a view.
+            summary = x.sum((2, 3), keepdim=True) / x[0, 0].numel()
+        else:
+            summary = functional.adaptive_avg_pool2d(x, 1)
+        return x * functional.hardsigmoid(self.conv_expand(functional.relu(self.conv_reduce(summary))))
+
+
+class SeparableBlock(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.conv_dw = nn.Conv2d(channels, channels, 3, 2, 1, groups=channels, bias=False)
+        self.bn1 = nn.BatchNorm2d(channels)
+        self.se = SqueezeExcite(channels, channels // 2)
+        self.conv_pw = nn.Conv2d(channels, channels, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.bn2(self.conv_pw(self.se(self.bn1(self.conv_dw(x)).relu_())))
+
+
+class InvertedResidual(nn.Module):
+    def __init__(self, shape: BlockShape, activation: nn.Module) -> None:
+        super().__init__()
+        inputs, expanded, outputs, kernel, stride, squeezed = shape
+        self.conv_pw = nn.Conv2d(inputs, expanded, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(expanded)
+        self.conv_dw = nn.Conv2d(expanded, expanded, kernel, stride, kernel // 2, groups=expanded, bias=False)
+        self.bn2 = nn.BatchNorm2d(expanded)
+        self.se = SqueezeExcite(expanded, squeezed) if squeezed else nn.Identity()
+        self.conv_pwl = nn.Conv2d(expanded, outputs, 1, bias=False)
+        self.bn3 = nn.BatchNorm2d(outputs)
+        self.activation = activation
+        self.residual = stride == 1 and inputs == outputs
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.activation(self.bn1(self.conv_pw(x)))
+        y = self.activation(self.bn2(self.conv_dw(y)))
+        y = self.bn3(self.conv_pwl(self.se(y)))
+        return x + y if self.residual else y
+
+
+def _stage(activation: nn.Module, *shapes: tuple[int, int, int, int, int, int]) -> nn.Sequential:
+    return nn.Sequential(*(InvertedResidual(BlockShape(*shape), activation) for shape in shapes))
+
+
+class MobileNetV3(nn.Module):
+    channels = (24, 48)  # of the two outputs
+
+    def __init__(self) -> None:
+        super().__init__()
+        relu, hardswish = nn.ReLU(inplace=True), nn.Hardswish()
+        self.conv_stem = nn.Conv2d(3, 16, 3, 2, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(16)
+        self.blocks = nn.Sequential(
+            nn.Sequential(SeparableBlock(16)),
+            _stage(relu, (16, 72, 24, 3, 2, 0), (24, 88, 24, 3, 1, 0)),
+            # On ImageNet this stage opens with stride 2.
+            _stage(hardswish, (24, 96, 40, 5, 1, 24), (40, 240, 40, 5, 1, 64), (40, 240, 40, 5, 1, 64)),
+            _stage(hardswish, (40, 120, 48, 5, 1, 32), (48, 144, 48, 5, 1, 40)),
+        )
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Shallow features, which know where edges are, and deep ones, which know what things are."""
+        shallow = self.blocks[1](self.blocks[0](functional.hardswish(self.bn1(self.conv_stem(x)))))
+        return shallow, self.blocks[3](self.blocks[2](shallow))

@@ -1,0 +1,105 @@
+"""The network of Ding et al. (2023). Its maps are a logit and the logs of four distances, for each cell."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from runtime.framing import Framing
+
+from ..layers import conv_bn, depthwise_xcorr
+from ..network import SiameseNetwork
+from .backbone import IMAGENET_WEIGHTS, MobileNetV3
+from .loss import LOSSES
+
+_KERNEL_SIDE = 5
+_IMAGENET_MEAN_BGR = (103.53, 116.28, 123.675)
+_IMAGENET_STD_BGR = (57.375, 57.12, 58.395)
+
+
+class CascadeStage(nn.Module):
+    """Correlate, put the response beside the features, and return to the features' width."""
+
+    def __init__(self, width: int, keeps_features: bool) -> None:
+        super().__init__()
+        self.normalise = nn.BatchNorm2d(width)
+        self.fuse = conv_bn(width * (1 + keeps_features), width)
+        self.keeps_features = keeps_features
+
+    def forward(self, features: Tensor, kernels: Tensor) -> Tensor:
+        response = self.normalise(depthwise_xcorr(features, kernels, _KERNEL_SIDE // 2))
+        return self.fuse(torch.cat([features, response], 1) if self.keeps_features else response).relu()
+
+
+class TowerBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.spatial = conv_bn(width, width, 5, groups=width)
+        self.mix = conv_bn(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x + self.mix(self.spatial(x).relu_())).relu_()
+
+
+class AnchorFreeNetwork(SiameseNetwork):
+    family = "anchorfree"
+    mean: Tensor
+    gain: Tensor
+
+    def __init__(
+        self,
+        cascade: int = 2,  # 0 gives one plain correlation, with no search features beside it
+        width: int = 64,
+        tower: int = 3,
+        aspect_power: float = 0.25,
+        loss: Literal["quality", "paper"] = "quality",
+    ) -> None:
+        super().__init__()
+        if loss not in LOSSES or cascade < 0:
+            raise ValueError(
+                f"loss must be one of {', '.join(LOSSES)}, and cascade 0 or more; received {loss!r}, {cascade}"
+            )
+        self.options = {
+            "cascade": cascade,
+            "width": width,
+            "tower": tower,
+            "aspect_power": aspect_power,
+            "loss": loss,
+        }
+        self.framing = Framing(64, 128, aspect_power=aspect_power)
+        self.settings = {}
+        self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN_BGR).view(1, 3, 1, 1), persistent=False)
+        self.register_buffer("gain", 1 / torch.tensor(_IMAGENET_STD_BGR).view(1, 3, 1, 1), persistent=False)
+        self.backbone = MobileNetV3()
+        self.neck = conv_bn(sum(MobileNetV3.channels), width)
+        self.stages = nn.ModuleList(CascadeStage(width, cascade > 0) for _ in range(max(cascade, 1)))
+        self.to_kernels = conv_bn(width, width * len(self.stages))
+        self.tower = nn.Sequential(*(TowerBlock(width) for _ in range(tower)))
+        self.head = nn.Conv2d(width, 5, 1)
+        nn.init.normal_(self.head.weight, std=0.01)
+        self.head.bias = nn.Parameter(torch.tensor([-3.5, 0, 0, 0, 0]))  # few cells are the target
+
+    def load_imagenet(self) -> None:
+        from huggingface_hub import hf_hub_download
+        from safetensors.torch import load_file
+
+        weights = load_file(hf_hub_download(IMAGENET_WEIGHTS, "model.safetensors"))
+        weights["conv_stem.weight"] = weights["conv_stem.weight"].flip(1)  # RGB to BGR
+        self.backbone.load_state_dict({name: weights[name] for name in self.backbone.state_dict()})
+
+    def _features(self, images: Tensor) -> Tensor:
+        normalised = (images.float().permute(0, 3, 1, 2) - self.mean) * self.gain
+        return self.neck(torch.cat(self.backbone(normalised), 1))
+
+    def embed(self, templates: Tensor) -> Tensor:
+        # Cell i sits at pixel 8i, so cells 2 to 6 are centred on the 64 px template.
+        return self.to_kernels(self._features(templates)[:, :, 2:7, 2:7])
+
+    def search(self, images: Tensor, kernels: Tensor) -> Tensor:
+        features = self._features(images)
+        for stage, stage_kernels in zip(self.stages, kernels.split(self.options["width"], 1), strict=True):
+            features = stage(features, stage_kernels)
+        return self.head(self.tower(features))
+
+    def loss(self, maps: Tensor, corners: Tensor, present: Tensor) -> Tensor:
+        return LOSSES[self.options["loss"]](maps, corners, present, self.stride)

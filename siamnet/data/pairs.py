@@ -1,0 +1,289 @@
+"""Training pairs: a template, a search crop, and where the target is in it.
+
+A pair shows a labelled object where it was photographed, or is composed from cut-outs. In one photograph the
+background moves with the object, so only composed pairs and video teach a network to ignore the background.
+"""
+
+import math
+from dataclasses import dataclass
+from random import Random
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from runtime.crop import sampling_matrix, warp
+from runtime.framing import Framing
+from runtime.geometry import Box, Window
+
+from .camera import Camera, colour_change
+from .cutouts import deform, extent, paste, random_pose, recolour
+from .library import Library, Subject
+
+
+@dataclass(frozen=True)
+class PairOptions:
+    """Shares of all pairs, unless a unit is given."""
+
+    composed: float = 0.85  # of those whose object has a mask
+    parts: float = 0.12  # the target is part of an object, so that a head is followed and not its owner
+    absent: float = 0.14
+    occluded: float = 0.2
+    lookalikes: float = 0.75  # of composed pairs
+    mirrored: float = 0.12  # in one view only
+    grey: float = 0.15
+    degraded: float = 1.0
+    pose: float = 1.0  # strength of rotation, shear and bending; 0 for none
+    shift: float = 0.34  # the target's greatest distance from the centre, as a share of the search crop
+    scale: float = 0.3  # greatest log of the error in the target's size
+    aspect: float = 0.22  # sigma of the log of the error in its aspect
+    max_gap: int = 24  # stored frames between a video pair's views
+
+
+class Pair(NamedTuple):
+    template: np.ndarray  # (Z, Z, 3) uint8
+    search: np.ndarray  # (X, X, 3) uint8
+    corners: np.ndarray  # left, top, right, bottom in the search crop's px
+    present: bool
+
+
+class _View(NamedTuple):
+    scene: np.ndarray
+    box: Box  # in the scene's px
+    enlargement: float = 1.0  # scene px for each px of its photograph
+
+
+class PairMaker:
+    def __init__(self, library: Library, framing: Framing, options: PairOptions) -> None:
+        self._library, self._framing, self._options = library, framing, options
+        self._random = Random()
+
+    def make(self, seed: int) -> Pair:
+        """The same seed gives the same pair."""
+        random, options = self._random, self._options
+        random.seed(seed)
+        first, second = self._library.draw(random, options.max_gap)
+        present, part = not self._chance(options.absent), self._chance(options.parts)
+        masked = first.cutout is not None and second.cutout is not None
+        share = options.composed / 2 if part or first != second else options.composed
+        if masked and (self._chance(share) or (share and not part and first.fills_picture)):
+            template, search = self._compose(first, second, present, part)
+        else:
+            template, search = self._photograph(first, second, present, part and first == second)
+        if self._chance(options.occluded):
+            self._occlude(search, first)
+        if self._chance(options.occluded / 5):
+            self._occlude(template, first)
+        if not present and self._chance(0.06):
+            search.scene[:] = random.choice((0, 0, 255, random.randrange(256)))
+
+        camera = Camera(random, self._chance(options.grey), self._chance(options.degraded))
+        template_crop = camera.shoot(template.scene, False, template.enlargement)
+        search_crop = camera.shoot(search.scene, True, search.enlargement)
+        x, y, w, h = search.box
+        flip = self._chance(0.5)
+        if flip:
+            search_crop, x = cv2.flip(search_crop, 1), len(search_crop) - x - w
+        if flip != self._chance(options.mirrored):
+            template_crop = cv2.flip(template_crop, 1)
+        return Pair(template_crop, search_crop, np.array([x, y, x + w, y + h], np.float32), present)
+
+    def _chance(self, share: float) -> bool:
+        return self._random.random() < share
+
+    def _window(self, box: Box, is_search: bool) -> Window:
+        """The window of a tracker whose idea of the box is off by the usual errors."""
+        random, options = self._random, self._options
+        x, y, w, h = box
+        if is_search:
+            # Most frames find the target near the centre and at the expected size, and precision counts there.
+            shift = options.shift * random.choice((0.45, 1))
+            scale = random.uniform(-1, 1) * options.scale * random.choice((0.6, 1, 1.4))
+            aspect = random.gauss(0, options.aspect)
+        else:
+            shift, scale, aspect = 0.015, random.gauss(0, 0.025), random.gauss(0, 0.03)
+        frame = self._framing.search_window if is_search else self._framing.template_window
+        _, _, width, height, _ = frame(
+            0, 0, w * math.exp(scale + aspect / 2), h * math.exp(scale - aspect / 2)
+        )
+        dx, dy = random.uniform(-shift, shift) * width, random.uniform(-shift, shift) * height
+        return Window(x + w / 2 + dx, y + h / 2 + dy, width, height)
+
+    def _size(self, is_search: bool) -> int:
+        return self._framing.search_size if is_search else self._framing.template_size
+
+    def _photograph(self, first: Subject, second: Subject, present: bool, part: bool) -> tuple[_View, _View]:
+        random = self._random
+        boxes = [first.box, second.box]
+        x, y, w, h = first.box
+        if part and min(w, h) > 40:
+            side, stretch = min(w, h) * random.uniform(0.25, 0.55), math.exp(random.gauss(0, 0.18))
+            cx, cy = x + w * random.uniform(0.3, 0.7), y + h * random.uniform(0.12, 0.7)
+            boxes = [(cx - side * stretch / 2, cy - side / stretch / 2, side * stretch, side / stretch)] * 2
+        template = self._view_of(first.picture, boxes[0], False)
+        if not present:
+            other = self._library.draw(random)[0]
+            if other.store is not first.store or other.picture.ctypes.data != first.picture.ctypes.data:
+                return template, self._view_of(other.picture, other.box, True)
+            return template, _View(self._backdrop(True), template.box)
+        return template, self._view_of(second.picture, boxes[1], True)
+
+    def _view_of(self, picture: np.ndarray, box: Box, is_search: bool) -> _View:
+        x, y, w, h = box
+        # A thin box is turned less, or it would hold little but its surroundings.
+        strength = self._options.pose * (0.7 if is_search else 0.3) * math.sqrt(min(w, h) / max(w, h))
+        pose = random_pose(self._random, strength)
+        # The outline is unknown; an ellipse in the box is a fair guess at how its extent changes.
+        posed_w, posed_h = np.hypot(*(pose * (w, h)).T).tolist()
+        posed = (-posed_w / 2, -posed_h / 2, posed_w, posed_h)
+        window, size = self._window(posed, is_search), self._size(is_search)
+        matrix = sampling_matrix(window, size)
+        matrix[:, 2] += 0.5
+        matrix = np.linalg.inv(pose) @ matrix
+        matrix[:, 2] += (x + w / 2 - 0.5, y + h / 2 - 0.5)
+        enlargement = size / math.sqrt(window.width * window.height)
+        return _View(_as_bgr(warp(picture, matrix, size)), _as_seen(posed, window, size), enlargement)
+
+    def _backdrop(self, is_search: bool, place: tuple[np.ndarray, Window] | None = None) -> np.ndarray:
+        if place is None:
+            return np.full((self._size(is_search),) * 2 + (3,), self._random.randrange(256), np.uint8)
+        picture, (cx, cy, width, height, _) = place
+        size = self._size(is_search)
+        zoom = size / self._framing.search_size * math.exp(self._random.gauss(0, 0.1))
+        return _as_bgr(
+            warp(picture, sampling_matrix(Window(cx, cy, width * zoom, height * zoom), size), size)
+        )
+
+    def _place(self, stretch: float) -> tuple[np.ndarray, Window]:
+        """A random picture, and a search crop's worth of it."""
+        random = self._random
+        picture = self._library.draw(random)[0].picture
+        height, width = picture.shape[:2]
+        side = min(width, height, 400) * random.uniform(0.3, 0.9) / max(stretch, 1 / stretch) ** 0.5
+        sides = side * stretch, side / stretch
+        cx, cy = (
+            full / 2 + random.uniform(-1, 1) * max(full / 2 - 0.45 * part, 0)
+            for full, part in zip((width, height), sides, strict=True)
+        )
+        return picture, Window(cx, cy, *sides)
+
+    def _compose(self, first: Subject, second: Subject, present: bool, part: bool) -> tuple[_View, _View]:
+        random, options = self._random, self._options
+        assert first.cutout is not None and second.cutout is not None
+        height, width = first.cutout.shape[:2]
+        sides = self._framing.template_sides(width, height)
+        places = [self._place(math.sqrt(sides[0] / sides[1]))] * 2
+        picture, spot = places[0]
+        if self._chance(0.3):
+            places[1] = self._place(math.sqrt(sides[0] / sides[1]))
+        else:
+            dx, dy = random.gauss(0, 0.2) * spot.width, random.gauss(0, 0.15) * spot.height
+            places[1] = picture, spot._replace(cx=spot.cx + dx, cy=spot.cy + dy)
+        scenes = [self._backdrop(False, places[0]), self._backdrop(True, places[1])]
+
+        # Real targets share their scene's light and haze; without that, a pasted object is too easy to find.
+        haze = random.uniform(0, 0.55) ** 1.5 * 1.3
+        light = colour_change(random, 0.12)
+        light[:3] *= 1 - haze
+        light[:3, 3] += haze * np.array(cv2.mean(scenes[0])[:3])
+        others = self._companions(first, present)
+        pose = options.pose * random.choice((0.5, 1, 1, 1.6))
+        top_share = random.choice((0.16, 0.16, 0.2, 0.35, 0.55)) if part and height > 1.3 * width else 1
+
+        views = []
+        for is_search, scene, cutout in ((False, scenes[0], first.cutout), (True, scenes[1], second.cutout)):
+            target = recolour(deform(random, cutout, pose * (1 if is_search else 0.5)), light)
+            box = extent(target[: math.ceil(len(target) * top_share)])
+            if min(box[2:]) < 3:
+                box = (0, 0, target.shape[1], target.shape[0])
+            window = self._window(box, is_search)
+            for other in others if is_search else others[: self._chance(0.25)]:
+                self._paste_beside(scene, recolour(other, light), target, window, not is_search or present)
+            if present or not is_search:
+                paste(scene, target, window)
+            views.append(_View(scene, _as_seen(box, window, len(scene))))
+        if self._chance(0.06):
+            views[1] = self._cut_by_frame_edge(views[1])
+        return views[0], views[1]
+
+    def _companions(self, target: Subject, present: bool) -> list[np.ndarray]:
+        random = self._random
+        if not self._chance(self._options.lookalikes):
+            return []
+        found = (
+            self._library.other_cutout(random, target, self._chance(0.8)) for _ in range(random.randint(1, 3))
+        )
+        others = [other for other in found if other is not None]
+        if self._chance(0.25) and present:
+            assert target.cutout is not None
+            twin = np.eye(4)[[*random.choice(((1, 2, 0), (2, 0, 1), (2, 1, 0))), 3]]
+            twin[:3] *= random.choice((0.55, 0.7, 1.4, 1.8))
+            others.append(recolour(deform(random, target.cutout, 1.5), twin))
+        return [cv2.flip(other, 1) if self._chance(0.5) else other for other in others]
+
+    def _paste_beside(
+        self, scene: np.ndarray, other: np.ndarray, target: np.ndarray, window: Window, keep_clear: bool
+    ) -> None:
+        """Anywhere in the window, so that position is no clue; with `keep_clear`, not right behind the target."""
+        random = self._random
+        height, width = target.shape[:2]
+        spread = 0.36 if len(scene) == self._framing.search_size else 0.6
+        for _ in range(4):
+            x = window.cx + random.uniform(-spread, spread) * window.width
+            y = window.cy + random.uniform(-spread, spread) * window.height
+            if not keep_clear or max(abs(x / width - 0.5), abs(y / height - 0.5)) > 0.55:
+                _paste_at(scene, other, window, x, y, math.exp(random.gauss(0, 0.18)))
+                return
+
+    def _occlude(self, view: _View, target: Subject) -> None:
+        """Cover one side of the target with an object, or cross it with a post. Its box stays whole."""
+        random, size = self._random, len(view.scene)
+        x, y, w, h = view.box
+        occluder = self._library.other_cutout(random, target, target.cutout is not None and self._chance(0.5))
+        if occluder is not None and self._chance(0.7):
+            angle, distance = random.uniform(0, 2 * math.pi), random.uniform(0.45, 0.9)
+            cx, cy = x + w * (0.5 + distance * math.cos(angle)), y + h * (0.5 + distance * math.sin(angle))
+            scale = random.uniform(0.6, 1.1) * math.sqrt(w * h / (occluder.shape[0] * occluder.shape[1]))
+            _paste_at(view.scene, occluder, Window(size / 2, size / 2, size, size), cx, cy, scale)
+            return
+        texture = self._backdrop(size == self._framing.search_size, self._place(1))
+        axis = int(self._chance(0.3))
+        start = max(0, round(view.box[axis] + view.box[axis + 2] * random.uniform(-0.1, 0.85)))
+        band = slice(start, start + round(view.box[axis + 2] * random.uniform(0.12, 0.45)))
+        region = np.s_[band] if axis else np.s_[:, band]
+        view.scene[region] = texture[region]
+
+    def _cut_by_frame_edge(self, view: _View) -> _View:
+        """Repeat a row or column outwards, as the crop does where the frame ends, and clip the box to it."""
+        random, (scene, box, _) = self._random, view
+        axis, near, far = random.randrange(2), list(box[:2]), [box[0] + box[2], box[1] + box[3]]
+        lines = scene if axis else scene.swapaxes(0, 1)
+        depth = box[axis + 2] * random.uniform(-0.6, 0.4)
+        if self._chance(0.5):
+            edge = min(max(round(near[axis] + depth), 0), len(lines) - 1)
+            lines[:edge], near[axis] = lines[edge], max(near[axis], edge) if edge else near[axis]
+        else:
+            edge = min(max(round(far[axis] - depth), 1), len(lines))
+            lines[edge:], far[axis] = (
+                lines[edge - 1],
+                min(far[axis], edge) if edge < len(lines) else far[axis],
+            )
+        return _View(scene, (near[0], near[1], max(far[0] - near[0], 1), max(far[1] - near[1], 1)))
+
+
+def _paste_at(
+    scene: np.ndarray, cutout: np.ndarray, window: Window, x: float, y: float, scale: float
+) -> None:
+    """Paste a cut-out, scaled, with its centre at (x, y) of the space that `window` looks at."""
+    cx, cy = cutout.shape[1] / 2 + (window.cx - x) / scale, cutout.shape[0] / 2 + (window.cy - y) / scale
+    paste(scene, cutout, Window(cx, cy, window.width / scale, window.height / scale))
+
+
+def _as_seen(box: Box, window: Window, size: int) -> Box:
+    x, y, w, h = box
+    zoom_x, zoom_y = size / window.width, size / window.height
+    return (x - window.cx) * zoom_x + size / 2, (y - window.cy) * zoom_y + size / 2, w * zoom_x, h * zoom_y
+
+
+def _as_bgr(picture: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR) if picture.ndim == 2 else picture

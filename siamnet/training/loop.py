@@ -1,0 +1,230 @@
+"""The training loop: one process or many, CPU or GPU, resumable at any moment."""
+
+import ctypes
+import json
+import math
+import os
+import platform
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from datetime import timedelta
+from pathlib import Path
+
+import cv2
+import torch
+from torch import Tensor, distributed, nn
+from torch.utils.data import DataLoader, Dataset, default_collate
+from tqdm import tqdm
+
+from benchmarks.datasets import read_dataset
+from runtime.files import whole_file
+
+from ..checkpoint import BUNDLED_CHECKPOINT, load_checkpoint, save_checkpoint
+from ..data.library import Library
+from ..data.pairs import Pair, PairMaker
+from ..families import build_network
+from ..network import SiameseNetwork
+from .optimizers import Optimizer
+from .recipe import Recipe
+from .validation import tracking_score
+
+BEST, LAST, STATE, HISTORY = "best.safetensors", "last.safetensors", "resume.pt", "history.json"
+_SAVE_EVERY_S = 60
+_MAX_GRADIENT_NORM = 5.0
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    seconds: float = 0.0
+    losses: list[float] = field(default_factory=list)  # since the last row of the history
+    history: list[dict] = field(default_factory=list)  # pairs, minutes, loss and score at each validation
+
+
+class _Batches(Dataset):
+    """Each pair's seed follows from its place in the run, so resuming and adding workers change nothing."""
+
+    def __init__(self, maker: PairMaker, recipe: Recipe, rank: int, processes: int) -> None:
+        self._maker, self._recipe, self._rank, self._processes = maker, recipe, rank, processes
+
+    def __getitem__(self, step: int) -> Pair:
+        cv2.setNumThreads(0)  # crops are too small to share between threads
+        first = (self._recipe.seed << 40) + (step * self._processes + self._rank) * self._recipe.batch
+        return default_collate([self._maker.make(first + index) for index in range(self._recipe.batch)])
+
+
+def train(
+    recipe: Recipe, out: Path, workers: int | None = None, report: Callable[[str], None] = tqdm.write
+) -> Progress:
+    """Train into `out`, or go on from where a run there stopped. Under torchrun, every process calls this."""
+    if not recipe.sources:
+        raise ValueError("the recipe has no sources; name a video set with --data, or add [[sources]]")
+    _keep_freed_memory()
+    with _processes() as (rank, processes, device):
+        leader = rank == 0
+        torch.manual_seed(recipe.seed)
+        run = json.dumps({**asdict(recipe), "processes": processes}, sort_keys=True)
+        saved = _saved_state(out, run)
+        validation = [sequence for path in recipe.validation for sequence in read_dataset(Path(path))]
+        network = _starting_network(recipe).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        optimizer, progress = Optimizer(network, recipe.schedule), Progress()
+        if saved:
+            network.load_state_dict(saved["network"])
+            optimizer.restore(saved["optimizer"])
+            progress = Progress(**saved["progress"])
+        with _one_process_a_machine_first():
+            library = Library(recipe.sources)
+        if leader:
+            skipped = ", ".join(f"{count} {what}" for what, count in library.skips.items()) or "nothing"
+            report(f"{len(library)} objects; skipped {skipped}")
+
+        step_pairs = recipe.batch * processes
+        steps = math.ceil(recipe.pairs / step_pairs)
+        milestones = {
+            math.ceil(steps * part / recipe.validations) for part in range(1, recipe.validations + 1)
+        }
+        batches = _Batches(PairMaker(library, network.framing, recipe.augment), recipe, rank, processes)
+        if workers is None:
+            cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+            workers = min(cores - 1, 16) if device.type == "cuda" else cores // 4
+        loader = DataLoader(batches, None, sampler=range(progress.step, steps), num_workers=workers)
+        _set_training(network)
+        model = nn.parallel.DistributedDataParallel(network) if processes > 1 else network
+        bar = tqdm(
+            total=steps * step_pairs,
+            initial=progress.step * step_pairs,
+            unit=" pairs",
+            disable=not leader,
+            mininterval=1,
+            smoothing=0.05,
+        )
+        started, saved_at = time.monotonic() - progress.seconds, time.monotonic()
+        for batch in loader:
+            progress.step += 1
+            loss = _learn(
+                model, network, optimizer, [part.to(device) for part in batch], progress.step / steps
+            )
+            if not leader:
+                continue
+            progress.losses.append(loss)
+            progress.seconds = time.monotonic() - started
+            recent = progress.losses[-100:]
+            bar.set_postfix_str(f"loss {sum(recent) / len(recent):.3f}", refresh=False)
+            bar.update(step_pairs)
+            if progress.step in milestones:
+                score = (
+                    tracking_score(network.eval(), validation, recipe.validation_frames)
+                    if validation
+                    else None
+                )
+                report(_record(network, progress, progress.step * step_pairs, score, out))
+                _set_training(network)
+            if progress.step in milestones or time.monotonic() - saved_at > _SAVE_EVERY_S:
+                save_checkpoint(network, out / LAST)
+                state = {"network": network.state_dict(), "optimizer": optimizer.state()}
+                with whole_file(out / STATE) as scratch:
+                    torch.save({"run": run, "progress": asdict(progress), **state}, scratch)
+                saved_at = time.monotonic()
+        bar.close()
+        return progress
+
+
+def _learn(
+    model: nn.Module, network: SiameseNetwork, optimizer: Optimizer, batch: list[Tensor], progress: float
+) -> float:
+    templates, images, corners, present = batch
+    # bfloat16 has float32's range, so the loss needs no scaling. On a CPU it is slower than float32.
+    mixed = images.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+    with torch.autocast(images.device.type, torch.bfloat16, mixed):
+        maps = model(templates, images)
+    loss = network.loss(maps.float(), corners, present)
+    network.zero_grad()
+    loss.backward()
+    if not nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM).isfinite():
+        raise RuntimeError("training diverged: the gradients are not finite. Lower the recipe's `rate`")
+    optimizer.step(progress)
+    return loss.item()
+
+
+def _record(network: SiameseNetwork, progress: Progress, pairs: int, score: float | None, out: Path) -> str:
+    """Add a row to the history. With nothing to validate on, the newest weights count as the best."""
+    if score is None or all(score > row["score"] for row in progress.history):
+        save_checkpoint(network, out / BEST)
+    loss, progress.losses = sum(progress.losses) / len(progress.losses), []
+    progress.history.append({"pairs": pairs, "minutes": progress.seconds / 60, "loss": loss, "score": score})
+    with whole_file(out / HISTORY) as scratch:
+        scratch.write_text(json.dumps(progress.history, indent=1), encoding="utf-8")
+    return f"{pairs} pairs: loss {loss:.3f}" + ("" if score is None else f", validation score {score:.3f}")
+
+
+def _starting_network(recipe: Recipe) -> SiameseNetwork:
+    if recipe.start in ("imagenet", "random"):
+        network = build_network(recipe.family, recipe.network)
+        if recipe.start == "imagenet":
+            network.load_imagenet()
+    elif recipe.network:
+        raise ValueError(
+            f"the recipe starts from {recipe.start}, whose network is fixed; remove its [network]"
+        )
+    else:
+        network = load_checkpoint(BUNDLED_CHECKPOINT if recipe.start == "bundled" else Path(recipe.start))
+    network.settings = {**network.settings, **recipe.tracking}
+    return network
+
+
+def _saved_state(out: Path, run: str) -> dict | None:
+    if not (out / STATE).exists():
+        if (out / BEST).exists() and not (out / HISTORY).exists():
+            raise ValueError(f"{out} holds a checkpoint that training would replace; name another folder")
+        return None
+    saved = torch.load(out / STATE, "cpu", weights_only=True)
+    then, now = json.loads(saved["run"]), json.loads(run)
+    if changed := [key for key in now if then.get(key) != now[key]]:
+        raise ValueError(f"{out} holds a run with other settings ({', '.join(changed)}); name another folder")
+    return saved
+
+
+def _set_training(network: SiameseNetwork) -> None:
+    """Frozen batch norms keep their statistics too."""
+    network.train()
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d) and not module.weight.requires_grad:
+            module.eval()
+
+
+@contextmanager
+def _processes() -> Iterator[tuple[int, int, torch.device]]:
+    """This process's rank, the number of processes, and its device, from torchrun's variables."""
+    device = torch.device("cpu")
+    if torch.cuda.is_available():
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(device)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield 0, 1, device
+        return
+    # The others wait while one process decodes the data or validates.
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=12))
+    try:
+        yield distributed.get_rank(), distributed.get_world_size(), device
+    finally:
+        distributed.destroy_process_group()
+
+
+@contextmanager
+def _one_process_a_machine_first() -> Iterator[None]:
+    follows = distributed.is_initialized() and int(os.environ.get("LOCAL_RANK", 0)) > 0
+    if follows:
+        distributed.barrier()
+    yield
+    if distributed.is_initialized() and not follows:
+        distributed.barrier()
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands every large tensor back to the system, and faulting them in again takes a quarter of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
