@@ -1,0 +1,17 @@
+"""`siamedge export`."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint", nargs="?", type=Path, help="default: the bundled model's")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the model folder to write")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from export.graphs import export_model
+    from siamnet.checkpoint import BUNDLED_CHECKPOINT, load_checkpoint
+
+    model = export_model(load_checkpoint(arguments.checkpoint or BUNDLED_CHECKPOINT), arguments.out)
+    print(f"Wrote a {model.spec.family} model to {model.folder}")
