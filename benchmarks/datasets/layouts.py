@@ -100,8 +100,9 @@ def _read_folder(folder: Path) -> Sequence:
         _hide(sequence, folder / "out_of_view.txt", when=True)
         _hide(sequence, folder / "full_occlusion.txt", when=True)
     else:
-        is_vot = any((folder / mark).exists() for mark in ("color", "sequence", "../list.txt"))
-        sequence = _read(name, "vot" if is_vot else "plain", truth_file, _footage(folder))
+        sequence = _read(name, "plain", truth_file, _footage(folder))
+        if sequence.polygons is not None or (folder / "color").is_dir() or (folder / "sequence").is_file():
+            return replace(sequence, layout="vot")
     return sequence
 
 

@@ -1,0 +1,148 @@
+"""The trackers that can be scored or timed: our models, and OpenCV's for comparison."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import cv2
+import numpy as np
+
+import runtime
+from runtime.geometry import Box
+from runtime.model import BUNDLED_MODEL, MANIFEST, Model, engine_cache_folder, load_model
+
+GPU_BACKENDS = ("tensorrt", "onnxruntime-cuda")
+
+
+class SingleTracker(Protocol):
+    @property
+    def score(self) -> float: ...
+    def init(self, frame: np.ndarray, box: Box) -> None: ...
+    def update(self, frame: np.ndarray) -> tuple[bool, Box]: ...
+
+
+@dataclass(frozen=True)
+class ModelEntrant:
+    name: str
+    model: Model = field(hash=False)
+    backend: str
+    threads: int = 1
+
+    def open(self, stack: ExitStack) -> Callable[[], SingleTracker]:
+        """A maker of trackers, which share one back end for as long as `stack` is open."""
+        from runtime.backends import open_backend
+
+        backend = open_backend(self.model, self.backend, self.threads)
+        stack.callback(backend.close)
+        return lambda: runtime.Tracker(self.model.folder, backend=backend)
+
+    def fingerprint(self) -> list[Any]:
+        """All that decides its boxes, the tracking code included."""
+        code = _digest(sorted(Path(runtime.__file__).parent.rglob("*.py")))
+        engines = engine_cache_folder(self.model).glob(MANIFEST) if self.backend == "tensorrt" else []
+        return [repr(self.model.spec), dict(self.model.digests), self.backend, _digest(engines), code]
+
+
+@dataclass(frozen=True)
+class OpenCVEntrant:
+    kind: str  # as in cv2.Tracker<kind>
+    files: tuple[tuple[str, Path], ...] = ()  # parameter names and model files
+    threads: int = 1
+
+    @property
+    def name(self) -> str:
+        return f"cv2.Tracker{self.kind}"
+
+    def open(self, stack: ExitStack) -> Callable[[], SingleTracker]:
+        stack.callback(cv2.setNumThreads, cv2.getNumThreads())
+        cv2.setNumThreads(self.threads)
+        return lambda: _OpenCVTracker(self)
+
+    def fingerprint(self) -> list[Any]:
+        return [self.name, cv2.__version__, _digest(path for _, path in self.files)]
+
+
+Entrant = ModelEntrant | OpenCVEntrant
+
+
+class _OpenCVTracker:
+    def __init__(self, entrant: OpenCVEntrant) -> None:
+        self._name = entrant.name
+        parameters = getattr(cv2, f"Tracker{entrant.kind}_Params")()
+        for name, path in entrant.files:
+            setattr(parameters, name, str(path))
+        self._tracker = self._call(getattr(cv2, f"Tracker{entrant.kind}_create"), parameters)
+
+    @property
+    def score(self) -> float:
+        return self._tracker.getTrackingScore() if hasattr(self._tracker, "getTrackingScore") else 1.0
+
+    def init(self, frame: np.ndarray, box: Box) -> None:
+        x, y, width, height = map(round, box)  # OpenCV takes whole pixels only
+        self._call(self._tracker.init, frame, (x, y, max(width, 1), max(height, 1)))
+
+    def update(self, frame: np.ndarray) -> tuple[bool, Box]:
+        return self._call(self._tracker.update, frame)
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except cv2.error as error:
+            raise ValueError(f"{self._name} failed: {error}") from None
+
+
+def nanotrack_files(peers: Path) -> tuple[Path, Path] | None:
+    """NanoTrack v2's backbone and head, anywhere under `peers`. Version 1 uses the same file names."""
+    backbones = (path for path in peers.rglob("nanotrack_backbone_sim.onnx") if "v1" not in path.parent.name)
+    pairs = ((path, path.with_name("nanotrack_head_sim.onnx")) for path in sorted(backbones))
+    return next((pair for pair in pairs if pair[1].is_file()), None)
+
+
+def find_peers(peers: Path, threads: int = 1) -> list[OpenCVEntrant]:
+    """Those of OpenCV's network trackers whose files lie under `peers`."""
+    found = []
+    if (nano := nanotrack_files(peers)) and hasattr(cv2, "TrackerNano_create"):
+        found.append(OpenCVEntrant("Nano", (("backbone", nano[0]), ("neckhead", nano[1])), threads))
+    if (vit := sorted(peers.rglob("*[vV]it[tT]rack*.onnx"))) and hasattr(cv2, "TrackerVit_create"):
+        found.append(OpenCVEntrant("Vit", (("net", vit[0]),), threads))
+    if not found:
+        raise ValueError(
+            f"{peers} holds no peer that this OpenCV runs: expected NanoTrack v2's nanotrack_backbone_sim.onnx "
+            "and nanotrack_head_sim.onnx, or vitTracker.onnx"
+        )
+    return found
+
+
+def model_name(model: Model) -> str:
+    return "siamedge" if model.folder == BUNDLED_MODEL else model.folder.resolve().name
+
+
+def model_entrants(folders: Iterable[Path | None], backend: str, threads: int) -> list[ModelEntrant]:
+    """None stands for the bundled model. "auto" is settled here, so that results record what really ran."""
+    from runtime.backends import available_backends
+
+    models = [load_model(folder) for folder in folders]
+    return [
+        ModelEntrant(
+            name,
+            model,
+            next(iter(available_backends(model)), backend) if backend == "auto" else backend,
+            threads,
+        )
+        for name, model in zip(distinct_names([model_name(model) for model in models]), models, strict=True)
+    ]
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """Number the names that repeat."""
+    return [
+        f"{name}-{names[: i + 1].count(name)}" if names.count(name) > 1 else name
+        for i, name in enumerate(names)
+    ]
+
+
+def _digest(paths: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()

@@ -1,0 +1,80 @@
+"""Lead trackers through one sequence, all from one decode of each frame."""
+
+import time
+import zlib
+
+import numpy as np
+
+from ..datasets import Sequence
+from ..entrants import SingleTracker
+from .overlap import overlaps_in_frame
+from .records import FAILED, STARTED, TRACKED, Protocol, Run
+
+RESTART_DELAY = 5  # frames
+
+
+def follow(sequence: Sequence, teams: list[list[SingleTracker]], protocol: Protocol) -> list[list[Run]]:
+    """A team is one entrant's trackers, one for each start. Of several starts, each is moved a little."""
+    pursuits = [
+        [
+            _Pursuit(tracker, sequence, protocol, shift)
+            for tracker, shift in zip(team, start_shifts(sequence.name, len(team)), strict=True)
+        ]
+        for team in teams
+    ]
+    for index, frame in enumerate(sequence.frames()):
+        try:
+            for team in pursuits:
+                for pursuit in team:
+                    pursuit.step(index, frame)
+        except ValueError as error:
+            raise ValueError(f"{sequence.name}, frame {index + 1}: {error}") from None
+    return [[pursuit.run for pursuit in team] for team in pursuits]
+
+
+def start_shifts(name: str, starts: int) -> np.ndarray:
+    """(starts, 4) to add to the first box: under a pixel, and the same for every tracker."""
+    shifts = np.zeros((starts, 4))
+    if starts > 1:
+        shifts[:, :2] = np.random.default_rng(zlib.crc32(name.encode())).uniform(-0.5, 0.5, (starts, 2))
+    return shifts
+
+
+class _Pursuit:
+    def __init__(
+        self, tracker: SingleTracker, sequence: Sequence, protocol: Protocol, shift: np.ndarray
+    ) -> None:
+        self.tracker, self.sequence, self.resets, self.shift = tracker, sequence, protocol == "vot", shift
+        self.run = Run.blank(len(sequence))
+        self.next_start: int | None = 0  # None while tracking
+
+    def step(self, index: int, frame: np.ndarray) -> None:
+        run, visible, began = self.run, not np.isnan(self.sequence.boxes[index, 0]), time.perf_counter()
+        if self.next_start is None:
+            found, run.boxes[index] = self.tracker.update(frame)
+            run.seconds[index] = time.perf_counter() - began
+            run.states[index], run.confidence[index] = TRACKED, self.tracker.score if found else 0
+            if (
+                self.resets
+                and visible
+                and not overlaps_in_frame(run, self.sequence, slice(index, index + 1))[0]
+            ):
+                run.states[index], run.boxes[index], self.next_start = FAILED, np.nan, index + RESTART_DELAY
+        elif index >= self.next_start and visible:
+            run.boxes[index] = self._start_box(index) + self.shift
+            self.tracker.init(frame, tuple(run.boxes[index].tolist()))
+            run.states[index], run.seconds[index], self.next_start = (
+                STARTED,
+                time.perf_counter() - began,
+                None,
+            )
+
+    def _start_box(self, index: int) -> np.ndarray:
+        """With resets, a rotated region starts the tracker on an upright box of the same area."""
+        box = self.sequence.boxes[index]
+        if not self.resets or self.sequence.polygons is None:
+            return box
+        xs, ys = self.sequence.polygons[index].T
+        area = abs(xs @ np.roll(ys, 1) - ys @ np.roll(xs, 1)) / 2
+        sides = box[2:] * np.sqrt(area / box[2:].prod())
+        return np.concatenate([[xs.mean(), ys.mean()] - sides / 2, sides])

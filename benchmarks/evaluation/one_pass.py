@@ -1,0 +1,69 @@
+"""One-pass evaluation: start once, on the first box."""
+
+import numpy as np
+
+from runtime.geometry import iou
+
+from ..datasets import Sequence
+from ..metrics import OVERLAP_THRESHOLDS, success_curve
+from .records import Run, Score
+
+PIXEL_THRESHOLDS = np.arange(51)
+NORMALISED_THRESHOLDS = np.linspace(0, 0.5, 51)
+
+# Most data sets leave out frames that have no target. These count them: as a miss for success,
+# and with this centre error for precision.
+_ERROR_WHEN_ABSENT = {"otb": 0.0, "uav123": 0.0, "lasot": np.inf}
+
+
+def score(sequences: list[Sequence], results: list[list[Run]]) -> Score:
+    pairs = list(zip(sequences, results, strict=True))
+    curves = [np.mean([_curves(run, sequence) for run in runs], axis=0) for sequence, runs in pairs]
+    edges = np.cumsum([len(OVERLAP_THRESHOLDS), len(PIXEL_THRESHOLDS)])
+    success, precision, normalised = np.split(np.array(curves), edges, axis=1)
+    pooled = np.concatenate([_got10k_overlaps(run, sequence) for sequence, runs in pairs for run in runs])
+    return Score(
+        {
+            "auc": success.mean(),
+            "precision": precision[:, 20].mean(),
+            "norm_precision": normalised[:, 20].mean(),
+            "norm_precision_auc": normalised.mean(),
+            "ao": pooled.mean() if len(pooled) else None,
+            "sr50": (pooled > 0.5).mean() if len(pooled) else None,
+            "sr75": (pooled > 0.75).mean() if len(pooled) else None,
+        },
+        {sequence.name: curve.mean() for sequence, curve in zip(sequences, success, strict=True)},
+        {
+            "success": (OVERLAP_THRESHOLDS, success.mean(axis=0)),
+            "precision": (PIXEL_THRESHOLDS, precision.mean(axis=0)),
+        },
+    )
+
+
+def _curves(run: Run, sequence: Sequence) -> np.ndarray:
+    """The success, precision and normalised precision curves, end to end."""
+    truth = sequence.boxes[: len(run.boxes)]
+    boxes = np.vstack([truth[:1], run.boxes[1:]])
+    shifts = boxes[:, :2] - truth[:, :2] + (boxes[:, 2:] - truth[:, 2:]) / 2
+    overlaps = iou(boxes, truth)
+    errors = np.linalg.norm([shifts, shifts / truth[:, 2:]], axis=2)  # in pixels, and in target sizes
+
+    absent = np.isnan(truth).any(axis=1)
+    if sequence.layout in ("otb", "uav123"):
+        absent |= (truth + sequence.offset <= 0).any(axis=1)
+    if sequence.layout in _ERROR_WHEN_ABSENT:
+        overlaps[absent], errors[:, absent] = 0, _ERROR_WHEN_ABSENT[sequence.layout]
+    else:
+        overlaps, errors = overlaps[~absent], errors[:, ~absent]
+    precision = (errors[0, :, None] <= PIXEL_THRESHOLDS).mean(axis=0)
+    normalised = (errors[1, :, None] <= NORMALISED_THRESHOLDS).mean(axis=0)
+    return np.concatenate([success_curve(overlaps), precision, normalised])
+
+
+def _got10k_overlaps(run: Run, sequence: Sequence) -> np.ndarray:
+    """IoU in the frames after the first that show the target."""
+    both = np.array([run.boxes[1:], sequence.boxes[1 : len(run.boxes)]])
+    if sequence.layout == "got10k":  # its toolkit pushes a box into the frame, then trims it
+        both[..., :2] = both[..., :2].clip(0, sequence.frame_size)
+        both[..., 2:] = both[..., 2:].clip(0, sequence.frame_size - both[..., :2])
+    return iou(*both)[~np.isnan(both[1]).any(axis=1)]

@@ -1,0 +1,35 @@
+"""What a run leaves behind, and what scoring makes of it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+Protocol = Literal["ope", "vot", "long-term"]
+
+# VOT's files put one of the first three in place of a region.
+SKIPPED, STARTED, FAILED, TRACKED = 0, 1, 2, -1
+
+
+@dataclass
+class Run:
+    """One tracker's path through one sequence of N frames, from one start."""
+
+    boxes: np.ndarray  # (N, 4) zero-based; NaN where there is none
+    states: np.ndarray  # (N,)
+    confidence: np.ndarray  # (N,); NaN where unknown
+    seconds: np.ndarray  # (N,); NaN where unknown
+    polygons: np.ndarray | None = None  # (N, 4, 2), from trackers that give rotated boxes
+    origin: str = "the run"  # its file, for messages
+
+    @classmethod
+    def blank(cls, length: int) -> "Run":
+        unknown = np.full(length, np.nan)
+        return cls(np.full((length, 4), np.nan), np.full(length, SKIPPED), unknown, unknown.copy())
+
+
+@dataclass
+class Score:
+    measures: dict[str, float | None]  # the first is the protocol's headline
+    by_sequence: dict[str, float]  # higher is better
+    curves: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # x and y

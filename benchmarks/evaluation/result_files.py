@@ -1,0 +1,179 @@
+"""Result files, in the layouts that pysot, the got10k toolkit and the GOT-10k server read."""
+
+import glob
+import logging
+import re
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from runtime.files import whole_file
+
+from ..datasets import Sequence
+from ..datasets.layouts import OTB_TIGER1_SKIPPED
+from ..datasets.rows import read_rows, to_boxes, to_corners
+from .records import FAILED, SKIPPED, STARTED, TRACKED, Protocol, Run
+
+Toolkit = Literal["pysot", "got10k"]
+
+_EXPERIMENTS = {"ope": "unsupervised", "vot": "baseline", "long-term": "longterm"}
+_KINDS = {"ope": "one-pass results", "vot": "results with resets", "long-term": "long-term results"}
+_OTB_CLIFBAR_ROWS = 329  # of 472 frames, in the results that OTB's authors published
+
+_log = logging.getLogger(__name__)
+
+
+def write_runs(
+    folder: Path, sequence: Sequence, runs: list[Run], protocol: Protocol, toolkit: Toolkit = "pysot"
+) -> None:
+    name = _got10k_name(sequence) if toolkit == "got10k" else sequence.name
+    # The got10k toolkit wants a row for each of Tiger1's frames; pysot, for those that are scored.
+    padding = OTB_TIGER1_SKIPPED if toolkit == "got10k" and _is_otb(sequence, "tiger1") else 0
+    if protocol == "ope" and sequence.layout != "got10k":
+        further = [folder / "starts" / name / f"{name}_{n + 1:03d}.txt" for n in range(1, len(runs))]
+        paths = [folder / f"{name}.txt", *further]
+    else:
+        home = folder / name if protocol == "ope" else folder / _EXPERIMENTS[protocol] / name
+        paths = [home / f"{name}_{n + 1:03d}.txt" for n in range(len(runs))]
+    for path, run in zip(paths, runs, strict=True):
+        lines = [
+            ",".join(f"{value:.4f}" for value in box) if state == TRACKED or protocol == "ope" else str(state)
+            for box, state in zip(run.boxes + sequence.offset, run.states, strict=True)
+        ]
+        _write(path, lines[:1] * padding + lines)
+        if protocol == "long-term":
+            _write(_confidence_file(path), ["", *(f"{value:.6f}" for value in run.confidence[1:])])
+    seconds = np.column_stack([run.seconds for run in runs])  # a column for each start
+    _write(_time_file(folder, paths[0]), (",".join(f"{value:.8f}" for value in row) for row in seconds))
+
+
+def _write(path: Path, lines: Iterable[str]) -> None:
+    with whole_file(path) as scratch:
+        scratch.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+
+def write_submission(folder: Path) -> Path:
+    """The archive that GOT-10k's and TrackingNet's servers take."""
+    archive = folder.with_name(f"{folder.name}.zip")
+    with whole_file(archive) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as output:
+        for path in sorted(folder.rglob("*.txt")):
+            if (inner := path.relative_to(folder)).parts[0] not in ("times", "starts"):
+                output.write(path, inner)
+    return archive
+
+
+def read_results(folder: Path, sequences: list[Sequence], protocol: Protocol) -> list[list[Run]]:
+    """For each sequence, one run for each start. Raises ValueError unless they fit it and the protocol."""
+    if not folder.is_dir():
+        raise ValueError(f"{folder} is not a folder of results")
+    finder = _Finder(folder)
+    return [_read_runs(folder, finder.find(sequence, protocol), sequence, protocol) for sequence in sequences]
+
+
+class _Finder:
+    """Toolkits differ on case, and on Jogging-1, Jogging.1 and jogging_1."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.entries: dict[Path, list[Path]] = {}
+        for parent in (folder, folder / "starts", *(folder / name for name in _EXPERIMENTS.values())):
+            for path in sorted(parent.glob("*")):
+                self.entries.setdefault(parent / self._key(path.name), []).append(path)
+
+    def find(self, sequence: Sequence, protocol: Protocol) -> list[Path]:
+        names = (sequence.name, _got10k_name(sequence))
+        for name in names:
+            if paths := self._repetitions(self.folder / _EXPERIMENTS[protocol], name):
+                return paths
+            if path := self._entry(self.folder, f"{name}.txt"):
+                return [path, *self._repetitions(self.folder / "starts", name)]
+            if paths := self._repetitions(self.folder, name):
+                return paths
+        for kind, experiment in _EXPERIMENTS.items():
+            if paths := self._repetitions(self.folder / experiment, sequence.name):
+                raise ValueError(_wrong_kind(paths[0], kind, protocol))
+        raise ValueError(
+            f"{self.folder} has no results for {sequence.name}; name one tracker's folder, "
+            "and use --only to score part of a data set"
+        )
+
+    def _repetitions(self, parent: Path, name: str) -> list[Path]:
+        home = self._entry(parent, name)
+        return sorted(home.glob(f"{glob.escape(home.name)}_[0-9][0-9][0-9].txt")) if home else []
+
+    def _entry(self, parent: Path, name: str) -> Path | None:
+        paths = self.entries.get(parent / self._key(name), [])
+        return min(paths, key=lambda path: path.name != name, default=None)
+
+    @staticmethod
+    def _key(name: str) -> str:
+        return re.sub(r"[._]", "-", name.casefold())
+
+
+def _read_runs(folder: Path, paths: list[Path], sequence: Sequence, protocol: Protocol) -> list[Run]:
+    runs = [_read_run(path, sequence, protocol) for path in paths]
+    if (time_file := _time_file(folder, paths[0])).is_file():
+        rows = read_rows(time_file, range(1, 1000), "seconds")[-len(runs[0].seconds) :]
+        for column, run in enumerate(runs):
+            run.seconds[-len(rows) :] = [row[column] if column < len(row) else np.nan for row in rows]
+    return runs
+
+
+def _read_run(path: Path, sequence: Sequence, protocol: Protocol) -> Run:
+    rows = read_rows(path, (1, 4, 8), "x,y,w,h, a polygon's 8 numbers, or VOT's 0, 1 or 2")
+    if _is_otb(sequence, "tiger1") and len(rows) == len(sequence) + OTB_TIGER1_SKIPPED:
+        rows = rows[OTB_TIGER1_SKIPPED:]
+    if _is_otb(sequence, "clifbar") and len(rows) == _OTB_CLIFBAR_ROWS < len(sequence):
+        _log.warning("%s covers %d of %d frames; only those are scored", path, len(rows), len(sequence))
+    elif len(rows) != len(sequence):
+        raise ValueError(f"{path} has {len(rows)} rows, but {sequence.name} has {len(sequence)} frames")
+
+    run = Run.blank(len(rows))
+    run.origin, run.boxes = str(path), to_boxes(rows) - sequence.offset
+    marks = np.nan_to_num([row[0] if len(row) == 1 else TRACKED for row in rows], nan=SKIPPED)
+    if len(odd := np.flatnonzero(~np.isin(marks, (SKIPPED, STARTED, FAILED, TRACKED)))):
+        raise ValueError(
+            f"{path}, row {odd[0] + 1}: a lone number must be 0, 1 or 2; found {marks[odd[0]]:g}"
+        )
+    run.states = marks.astype(int)
+    if any(len(row) == 8 for row in rows):
+        run.polygons = to_corners(rows) - sequence.offset[:2]
+    if protocol == "vot" and run.states[0] != STARTED:
+        raise ValueError(_wrong_kind(path, "ope", protocol))
+    if protocol != "vot" and FAILED in run.states:
+        raise ValueError(_wrong_kind(path, "vot", protocol))
+    if protocol == "long-term":
+        if not _confidence_file(path).is_file():
+            raise ValueError(f"{path} has no {_confidence_file(path).name}, which long-term scoring needs")
+        values = np.ravel(read_rows(_confidence_file(path), (1,), "a confidence"))
+        if len(rows) - len(values) not in (0, 1):  # the first frame's line is usually blank
+            raise ValueError(f"{_confidence_file(path)} has {len(values)} values for {len(rows)} frames")
+        run.confidence[-len(values) :] = values
+    return run
+
+
+def _wrong_kind(path: Path, kind: str, protocol: Protocol) -> str:
+    return f"{path} holds {_KINDS[kind]}, which the {protocol} protocol cannot score; use --protocol {kind}"
+
+
+def _is_otb(sequence: Sequence, name: str) -> bool:
+    return sequence.layout == "otb" and sequence.name.lower() == name
+
+
+def _got10k_name(sequence: Sequence) -> str:
+    if sequence.layout != "otb":
+        return sequence.name
+    return "Human4" if _is_otb(sequence, "human4-2") else re.sub(r"-(\d)$", r".\1", sequence.name)
+
+
+def _confidence_file(path: Path) -> Path:
+    return path.with_name(f"{path.stem}_confidence.value")
+
+
+def _time_file(folder: Path, first: Path) -> Path:
+    if first.parent == folder:
+        return folder / "times" / f"{first.stem}_time.txt"
+    return first.with_name(f"{first.parent.name}_time.txt")

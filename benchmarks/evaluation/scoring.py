@@ -1,0 +1,53 @@
+"""Choose sequences and a protocol, and score a folder of results."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+
+from ..datasets import Sequence
+from . import long_term, one_pass, resets
+from .records import TRACKED, Protocol, Score
+from .result_files import read_results
+
+_SCORERS = {"ope": one_pass.score, "vot": resets.score, "long-term": long_term.score}
+
+
+def select(sequences: list[Sequence], patterns: list[str]) -> list[Sequence]:
+    """The sequences that any of the names or wildcards match, or all. Each must start on its target."""
+    names: set[str] = set()
+    for pattern in patterns or ["*"]:
+        matches = {
+            s.name for s in sequences if s.name == pattern or fnmatchcase(s.name.lower(), pattern.lower())
+        }
+        if not matches:
+            raise ValueError(f"no sequence is named {pattern!r}; the first is {sequences[0].name}")
+        names |= matches
+    chosen = [sequence for sequence in sequences if sequence.name in names]
+    for sequence in chosen:
+        if np.isnan(sequence.boxes[0]).any():
+            raise ValueError(f"{sequence.truth_file} has no box in its first row, where tracking starts")
+    return chosen
+
+
+def usual_protocol(sequences: list[Sequence]) -> Protocol:
+    if any(sequence.layout != "vot" for sequence in sequences):
+        return "ope"
+    absent = np.concatenate([np.isnan(sequence.boxes[:, 0]) for sequence in sequences])
+    return "long-term" if absent.mean() > 0.01 else "vot"
+
+
+def score_folder(folder: Path, sequences: list[Sequence], protocol: Protocol) -> Score:
+    """The protocol's measures, and `fps` where the folder holds times."""
+    if unlabelled := [sequence for sequence in sequences if not sequence.labelled]:
+        raise ValueError(f"{unlabelled[0].truth_file} holds only the first box: only its server can score it")
+    results = read_results(folder, sequences, protocol)
+    score = _SCORERS[protocol](sequences, results)
+    seconds = np.concatenate([run.seconds[1:][run.states[1:] == TRACKED] for runs in results for run in runs])
+    seconds = seconds[seconds > 0]
+    score.measures["fps"] = 1 / seconds.mean() if len(seconds) else None
+    return score
+
+
+def worst(score: Score, count: int = 5) -> list[str]:
+    return sorted(score.by_sequence, key=score.by_sequence.__getitem__)[:count]

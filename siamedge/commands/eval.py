@@ -1,0 +1,131 @@
+"""siamedge eval"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .. import options
+from ..table import print_table
+
+if TYPE_CHECKING:
+    from benchmarks.datasets import Sequence
+    from benchmarks.evaluation.records import Protocol
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    folder: dict[str, Any] = {"type": options.path, "metavar": "DIR"}
+    parser.add_argument("dataset", type=options.path, help="a data set, one sequence's folder, or VOT's JSON")
+    parser.add_argument("--model", **several, **folder, help="models to run (default: the bundled one)")
+    parser.add_argument("--results", **several, **folder, help="score these trackers' result files")
+    parser.add_argument("--peers", **folder, help="also run OpenCV's trackers whose model files are in here")
+    parser.add_argument("--protocol", choices=("ope", "vot", "long-term"), help="default: the data set's own")
+    parser.add_argument("--only", **several, metavar="NAME", help="sequences to keep; wildcards are allowed")
+    parser.add_argument(
+        "--starts",
+        type=options.count(100),
+        default=1,
+        metavar="N",
+        help="average N starts, each moved under a pixel",
+    )
+    parser.add_argument("--out", **folder, help="write each tracker's results in here (default: the cache)")
+    parser.add_argument(
+        "--toolkit", choices=("pysot", "got10k"), default="pysot", help="whose names OTB's result files take"
+    )
+    parser.add_argument(
+        "--plots", **folder, help="draw the curves, speed against accuracy, and the worst sequences"
+    )
+    parser.add_argument(
+        "--jobs", type=options.count(256), metavar="N", help="sequences at once (default: up to 8)"
+    )
+    options.add_backend_options(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from benchmarks.datasets import read_dataset
+    from benchmarks.entrants import distinct_names
+    from benchmarks.evaluation import scoring
+    from benchmarks.evaluation.result_files import write_submission
+
+    if arguments.plots:
+        from benchmarks.evaluation.plots import write_plots  # a missing library should stop us before the run
+
+    sequences = scoring.select(read_dataset(arguments.dataset), arguments.only)
+    protocol = arguments.protocol or scoring.usual_protocol(sequences)
+    labelled = all(sequence.labelled for sequence in sequences)
+    if not labelled and protocol != "ope":
+        raise ValueError(f"{arguments.dataset} labels only first frames, so it takes only --protocol ope")
+    written = _run_trackers(arguments, sequences, protocol)
+    report: dict[str, Any] = {
+        "dataset": str(arguments.dataset),
+        "protocol": protocol,
+        "sequences": len(sequences),
+    }
+    if not labelled and not arguments.results:
+        report["submissions"] = [str(write_submission(folder)) for folder in written]
+        advice = "Only the first boxes are labelled. For a score, upload " + ", ".join(report["submissions"])
+        print(json.dumps(report) if arguments.json else advice)
+        return
+
+    folders = [*written, *arguments.results]
+    names = distinct_names([folder.resolve().name for folder in folders])
+    scores = {
+        name: scoring.score_folder(f, sequences, protocol) for name, f in zip(names, folders, strict=True)
+    }
+    report |= scores[names[0]].measures
+    report["trackers"] = {
+        name: {
+            **score.measures,
+            "results": str(folder),
+            "worst": scoring.worst(score),
+            "by_sequence": score.by_sequence,
+        }
+        for (name, score), folder in zip(scores.items(), folders, strict=True)
+    }
+    if arguments.json:
+        print(json.dumps(report, indent=2))
+    else:
+        _print_report(report, list(scores[names[0]].measures))
+    if arguments.plots:
+        write_plots(arguments.plots, scores, arguments.dataset.resolve().name)
+
+
+def _run_trackers(
+    arguments: argparse.Namespace, sequences: "list[Sequence]", protocol: "Protocol"
+) -> list[Path]:
+    from benchmarks.entrants import Entrant, find_peers, model_entrants
+    from benchmarks.evaluation import runner
+
+    entrants: list[Entrant] = []
+    if arguments.model or not arguments.results:
+        entrants += model_entrants(arguments.model or [None], arguments.backend, arguments.threads)
+    if arguments.peers:
+        entrants += find_peers(arguments.peers, arguments.threads)
+    if not entrants:
+        return []
+    experiment = runner.Experiment(protocol, arguments.starts, arguments.toolkit)
+    folders = {e: runner.claim_folder(e, experiment, arguments.dataset, arguments.out) for e in entrants}
+    runner.run(
+        sequences, folders, experiment, arguments.jobs or runner.default_jobs(entrants, arguments.threads)
+    )
+    for folder in folders.values():
+        print(f"Results are in {folder}", file=sys.stderr)
+    return list(folders.values())
+
+
+def _print_report(report: dict[str, Any], measures: list[str]) -> None:
+    trackers = report["trackers"]
+    print(f"{report['dataset']}: protocol {report['protocol']}, sequences: {report['sequences']}\n")
+    rows = [[name, *(_shown(key, tracker[key]) for key in measures)] for name, tracker in trackers.items()]
+    print_table(["tracker", *measures], rows, digits=4)
+    print()
+    for name, tracker in trackers.items():
+        worst = (f"{sequence} {tracker['by_sequence'][sequence]:.3f}" for sequence in tracker["worst"])
+        print(f"Worst for {name}: {', '.join(worst)}")
+
+
+def _shown(measure: str, value: float | None) -> str | float | None:
+    return f"{round(value, 1):g}" if value is not None and measure in ("fps", "failures") else value
