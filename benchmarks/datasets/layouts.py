@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from runtime.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES, list_files, natural_order
+from runtime.video.recording import IMAGE_SUFFIXES, VIDEO_SUFFIXES, list_files, natural_order
 
 from .rows import read_lines, read_rows, to_boxes, to_corners
 from .sequence import Layout, Sequence

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from runtime.video import IMAGE_SUFFIXES, list_files, read_frames, read_image
+from runtime.video.recording import IMAGE_SUFFIXES, list_files, read_frames, read_image
 
 Layout = Literal["plain", "otb", "uav123", "got10k", "lasot", "trackingnet", "vot"]
 

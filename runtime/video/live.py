@@ -1,0 +1,148 @@
+"""Cameras, network streams and GStreamer pipelines: always the newest frame, and reconnected after a drop."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Iterator
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from .recording import keep_16_bits, silence_opencv
+
+_RETRY_SECONDS = 0.5
+_DECODER_THREADS = 2  # each one past the first delays the picture by a frame
+_APPSINK = " ! videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1 sync=false"
+_URL = re.compile(r"([a-z][a-z0-9+]*):/+", re.IGNORECASE)
+
+_log = logging.getLogger(__name__)
+
+
+def live_kind(source: int | str) -> Literal["camera", "pipeline", "stream"] | None:
+    text = str(source)
+    if re.fullmatch(r"[0-9]{1,4}|/dev/(video[0-9]+|v4l/.+)", text):
+        return "camera"
+    if re.match(r"\w+\s.*!|\w+!", text, re.DOTALL):
+        return "pipeline"
+    # The second pattern is a mistyped URL, whose password must not be echoed as a missing file's name.
+    return (
+        "stream"
+        if re.match(r"\w\w+://|rtsps?:", text, re.IGNORECASE) or re.search(r"\w\w:.*@", text)
+        else None
+    )
+
+
+def public_name(source: int | str) -> str:
+    """A name that is safe to print. Cameras take passwords in any part of a URL, so only its host is kept."""
+    text, kind = str(source), live_kind(source)
+    if kind == "camera":
+        return f"camera {text}"
+    if kind == "pipeline":
+        return f"the {re.split(r'[^a-zA-Z0-9_]', text)[0]} pipeline"
+    if not (scheme := _URL.match(text)):
+        return "the stream"
+    credentials, _, rest = text[scheme.end() :].rpartition("@")
+    host = re.match(r"([\w.-]+|\[[\w:]+\])(:\d+)?(?=[/?]|$)", rest)
+    is_certain = host is not None and not re.search(r"[/?]", credentials)
+    return f"{scheme[1]}://{host[0] if host and is_certain else '...'}"
+
+
+class LiveSource:
+    """A camera index or device, a URL, or a GStreamer pipeline, drained by a thread so that no frame queues.
+
+    Iterating gives (capture time, frame) until `close`, waiting through drops. The time is `time.time()` at the
+    frame's arrival. A source that cannot be opened at first raises OSError.
+    """
+
+    def __init__(self, source: int | str, timeout: float = 5.0) -> None:
+        self.name = public_name(source)
+        self._source, self._kind, self._timeout = source, live_kind(source), timeout
+        self._changed = threading.Condition()
+        self._closed = threading.Event()
+        self._newest: tuple[float, np.ndarray] | None = None
+        if self._kind == "pipeline" and not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
+            raise OSError(
+                "this OpenCV was built without GStreamer, as all of pip's are; "
+                "use JetPack's or your distribution's, or give a camera index or a URL"
+            )
+        capture = self._connect()
+        if capture is None:
+            advice = "is plugged in and free" if self._kind == "camera" else "is right, credentials included"
+            raise OSError(f"no video from {self.name}; check that it {advice}")
+        if self._kind != "camera" and capture.get(cv2.CAP_PROP_FRAME_COUNT) > 1 and "rtsp" not in str(source):
+            capture.release()
+            raise ValueError(
+                f"{self.name} plays a recording; give it as a local file, so that no frame is lost"
+            )
+        self.fps = fps if 0 < (fps := capture.get(cv2.CAP_PROP_FPS)) <= 1000 else 30.0
+        self._thread = threading.Thread(target=self._drain, args=(capture,), daemon=True)
+        self._thread.start()
+
+    def read(self, timeout: float | None = None) -> tuple[float, np.ndarray] | None:
+        """The newest frame not yet read, with its capture time. None once closed, or after `timeout` seconds."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._newest or self._closed.is_set(), timeout)
+            newest, self._newest = self._newest, None
+            return None if self._closed.is_set() else newest
+
+    def __iter__(self) -> Iterator[tuple[float, np.ndarray]]:
+        return iter(self.read, None)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed.set()
+            self._changed.notify_all()
+        self._thread.join(2 * self._timeout)
+
+    def __enter__(self) -> "LiveSource":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _connect(self) -> cv2.VideoCapture | None:
+        """A capture that has delivered its first frame, or None."""
+        silence_opencv()
+        text, milliseconds = str(self._source), int(self._timeout * 1000)
+        limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, milliseconds, cv2.CAP_PROP_READ_TIMEOUT_MSEC, milliseconds]
+        if self._kind == "camera":
+            capture = cv2.VideoCapture(int(text)) if text.isdigit() else cv2.VideoCapture(text, cv2.CAP_V4L2)
+        elif self._kind == "pipeline":
+            capture = cv2.VideoCapture(
+                text if "appsink" in text else text + _APPSINK, cv2.CAP_GSTREAMER, limits
+            )
+        else:
+            capture = cv2.VideoCapture(
+                text, cv2.CAP_FFMPEG, [*limits, cv2.CAP_PROP_N_THREADS, _DECODER_THREADS]
+            )
+        if capture.isOpened():
+            keep_16_bits(capture)
+            if self._take(capture):
+                return capture
+        capture.release()
+        return None
+
+    def _take(self, capture: cv2.VideoCapture) -> bool:
+        try:
+            grabbed, captured = capture.grab(), time.time()
+            frame = capture.retrieve()[1] if grabbed else None
+        except cv2.error:  # a camera's corrupt JPEG
+            frame = None
+        with self._changed:
+            self._newest = None if frame is None else (captured, frame)  # after a drop, the last one is stale
+            self._changed.notify_all()
+        return frame is not None
+
+    def _drain(self, capture: cv2.VideoCapture | None) -> None:
+        while not self._closed.is_set():
+            if capture is None:
+                if not self._closed.wait(_RETRY_SECONDS) and (capture := self._connect()) is not None:
+                    _log.warning("%s is back", self.name)
+            elif not self._take(capture):
+                _log.warning("lost %s; reconnecting", self.name)
+                capture.release()
+                capture = None
+        if capture is not None:
+            capture.release()

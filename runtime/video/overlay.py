@@ -1,0 +1,49 @@
+"""One frame's results, and their picture."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..frames import describe_frame
+from ..geometry import Box
+
+_COLOURS = [(80, 230, 0), (255, 170, 0), (0, 215, 255), (255, 80, 220), (255, 255, 0), (0, 140, 255)]
+_LOST = (40, 40, 230)
+_SUBPIXEL_BITS = 4
+
+
+class Sighting(NamedTuple):
+    target_id: int
+    found: bool
+    score: float
+    box: Box
+
+
+class Step(NamedTuple):
+    number: int  # of frames tracked before this one
+    seconds: float  # into a recording, or a live frame's capture time
+    frame: np.ndarray
+    sightings: list[Sighting]
+
+
+def draw(frame: np.ndarray, sightings: list[Sighting]) -> np.ndarray:
+    """A copy of the frame in 8-bit BGR, with the boxes on it."""
+    described = describe_frame(frame)
+    if described.levels:
+        black, white = described.levels
+        frame = cv2.convertScaleAbs(np.maximum(frame, black) - black, alpha=255 / (white - black))
+    to_bgr = {"grey": cv2.COLOR_GRAY2BGR, "bgra": cv2.COLOR_BGRA2BGR}.get(described.layout)
+    picture = frame.copy() if to_bgr is None else cv2.cvtColor(frame, to_bgr)
+    scale = max(described.height / 720, 0.7)
+    thickness = round(2.2 * scale)
+    for target_id, found, score, (x, y, width, height) in sightings:
+        colour = _COLOURS[target_id % len(_COLOURS)] if found else _LOST
+        corners = np.rint((np.array([[x, y], [x + width, y + height]]) - 0.5) * 2**_SUBPIXEL_BITS).astype(int)
+        cv2.rectangle(picture, *corners.tolist(), colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
+        label = f"{target_id}: {score:.2f}" if found else f"{target_id}: lost"
+        origin = max(round(x), 0), max(round(y - 8 * scale), round(16 * scale))
+        cv2.putText(
+            picture, label, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.7 * scale, colour, thickness, cv2.LINE_AA
+        )
+    return picture

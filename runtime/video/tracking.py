@@ -1,0 +1,98 @@
+"""Follow targets through a source, from its first frame to the CSV, the video and the window."""
+
+import itertools
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from .. import MultiTracker
+from ..geometry import Box
+from .outputs import CsvOutput, VideoOutput
+from .overlay import Sighting, Step, draw
+from .sources import Source
+from .window import Window
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Tally:
+    frames: int = 0
+    update_seconds: float = 0.0  # in the tracker alone, after the first frame
+    seconds: float = 0.0  # with decoding and writing
+    interrupted: bool = False
+
+
+def track_source(
+    tracker: MultiTracker,
+    source: Source,
+    boxes: list[Box],
+    csv: Path | TextIO | None = None,
+    video: Path | None = None,
+    show: bool = False,
+) -> Tally:
+    """Run to the source's end, Ctrl-C or Esc. With no boxes, the user draws one.
+
+    No output is touched until the tracker has accepted the first frame and every box.
+    """
+    tally = Tally()
+    with ExitStack() as stack:
+        first = next(source.frames)
+        size = first[1].shape[1], first[1].shape[0]
+        window = stack.enter_context(closing(Window(size))) if show or not boxes else None
+        if window and not boxes:
+            first, box = window.draw_box(first, iter(()) if source.path else source.frames)
+            boxes = [box]
+        began = time.perf_counter()
+        start = Step(0, *first, [Sighting(tracker.add(first[1], box), True, 1.0, box) for box in boxes])
+
+        outputs: list[CsvOutput | VideoOutput] = []
+        if video:
+            outputs.append(stack.enter_context(closing(VideoOutput(video, source.fps, size))))
+        if isinstance(csv, Path):
+            csv.parent.mkdir(parents=True, exist_ok=True)
+            csv = stack.enter_context(csv.open("w", encoding="utf-8", newline=""))
+        if csv:
+            outputs.append(CsvOutput(csv))
+
+        try:
+            for step in itertools.chain([start], _follow(tracker, source, tally)):
+                for output in outputs:
+                    output.write(step)
+                tally.frames += 1
+                if window and not window.show(draw(step.frame, step.sightings)):
+                    break
+            else:
+                _check_length(source, tally.frames)
+        except KeyboardInterrupt:
+            tally.interrupted = True
+    tally.seconds = time.perf_counter() - began
+    return tally
+
+
+def _follow(tracker: MultiTracker, source: Source, tally: Tally) -> Iterator[Step]:
+    for number, (seconds, frame) in enumerate(source.frames, 1):
+        began = time.perf_counter()
+        try:
+            results = tracker.update(frame)
+        except ValueError as error:
+            raise ValueError(f"frame {number}: {error}") from None
+        tally.update_seconds += time.perf_counter() - began
+        scores = tracker.scores
+        sightings = [Sighting(key, bool(found), scores[key], box) for key, (found, box) in results.items()]
+        yield Step(number, seconds, frame, sightings)
+
+
+def _check_length(source: Source, frames: int) -> None:
+    """Only a warning, since many headers merely estimate their length."""
+    if frames < 0.95 * source.length - 2:
+        _log.warning(
+            "%s ended after %d of the %d frames it claims; it may be cut short",
+            source.path,
+            frames,
+            source.length,
+        )

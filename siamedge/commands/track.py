@@ -1,0 +1,96 @@
+"""siamedge track"""
+
+import argparse
+import os
+import re
+import signal
+import sys
+from typing import TYPE_CHECKING
+
+from .. import options
+
+if TYPE_CHECKING:
+    from runtime.geometry import Box
+    from runtime.video.tracking import Tally
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser._negative_number_matcher = re.compile(r"-\.?\d")  # or argparse takes -20,100,40,40 for an option
+    parser.add_argument(
+        "source",
+        nargs="*",
+        metavar="SOURCE",
+        help="a video, a folder of images, a camera index, an RTSP URL or a quoted GStreamer pipeline",
+    )
+    parser.add_argument(
+        "--box",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar="X,Y,W,H",
+        help="each target in the first frame, in pixels (default: draw one in a window)",
+    )
+    parser.add_argument("--model", type=options.path, metavar="DIR", help="default: the bundled model")
+    parser.add_argument("--out", type=options.path, metavar="CSV", help="default: standard output")
+    parser.add_argument("--video", type=options.path, metavar="MP4", help="write the frames with their boxes")
+    parser.add_argument("--show", action="store_true", help="watch in a window")
+    options.add_backend_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from runtime import MultiTracker
+    from runtime.model import load_model
+    from runtime.video import open_source
+    from runtime.video.outputs import check_outputs
+    from runtime.video.tracking import track_source
+    from runtime.video.window import has_display
+
+    if not arguments.source and arguments.box and len(arguments.box[-1]) > 1:
+        arguments.source = [arguments.box[-1].pop()]  # it came last, and --box took it
+    if len(arguments.source) != 1:
+        raise ValueError(f"expected one SOURCE, in quotes if it has spaces; received {len(arguments.source)}")
+    boxes = [box for words in arguments.box for box in _parse_boxes(words)]
+    csv = None if str(arguments.out) == "-" else arguments.out
+    inputs = [options.path(arguments.source[0])] if len(arguments.source[0]) < 256 else []
+    check_outputs(csv, arguments.video, [*inputs, *load_model(arguments.model).folder.iterdir()])
+
+    with open_source(arguments.source[0]) as source:
+        if (arguments.show or not boxes) and not has_display():
+            remedy = "leave out --show" if boxes else "give the target as --box x,y,w,h"
+            raise ValueError(f"there is no display, or this OpenCV cannot open windows; {remedy}")
+        with MultiTracker(arguments.model, backend=arguments.backend, threads=arguments.threads) as tracker:
+            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # services are stopped so
+            try:
+                tally = track_source(
+                    tracker, source, boxes, csv or sys.stdout, arguments.video, arguments.show
+                )
+            except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes at exit
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                return 141
+            finally:
+                signal.signal(signal.SIGTERM, previous)
+            print(summary(tally, tracker.backend), file=sys.stderr)
+    return 130 if tally.interrupted else 0
+
+
+def summary(tally: "Tally", backend: str) -> str:
+    if tally.frames < 2:
+        return f"Tracked no frame after the first, on {backend}"
+    return (
+        f"Tracked {tally.frames} frames on {backend}: {(tally.frames - 1) / tally.update_seconds:.0f} FPS, "
+        f"or {tally.frames / tally.seconds:.0f} FPS with reading and writing"
+    )
+
+
+def _parse_boxes(words: list[str]) -> "list[Box]":
+    """One box in each word, or one box in all of them, as the shell splits 10, 20, 30, 40."""
+    from runtime.video.live import live_kind, public_name
+
+    fields = [re.split(r"\s*[,;]\s*|\s+", word.strip("()[], ")) for word in words]
+    if all(len(part) != 4 for part in fields):
+        fields = [[field for part in fields for field in part if field]]
+    try:
+        return [(float(x), float(y), float(width), float(height)) for x, y, width, height in fields]
+    except ValueError:
+        received = " ".join(public_name(word) if live_kind(word) == "stream" else word for word in words)
+        raise ValueError(f"a box is four numbers, x,y,w,h; received {received!r}") from None
