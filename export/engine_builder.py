@@ -1,0 +1,157 @@
+"""One ONNX graph to one serialised engine, on TensorRT 10.3 to 11 or on TensorRT-RTX."""
+
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import onnx
+from tqdm import tqdm
+
+from export.half import to_half
+from runtime.cuda.driver import open_gpu, require
+from runtime.cuda.engine import PROFILES
+from runtime.cuda.library import TENSORRT, TENSORRT_RTX, Library, load_library
+from runtime.errors import BackendError
+from runtime.files import cache_folder, whole_file
+
+_STRONG_TYPING_COMPLETE = (10, 12)
+_WEAK_TYPING_FLAGS = {"fp32": (), "fp16": ("FP16",), "int8": ("FP16", "INT8")}
+
+
+class Toolchain(NamedTuple):
+    library: Library
+    architecture: str
+    gpu: str | None  # None when building for an architecture that need not be present
+
+    @property
+    def strongly_typed(self) -> bool:
+        return self.library.name == TENSORRT_RTX or self.library.release >= _STRONG_TYPING_COMPLETE
+
+
+def open_toolchain(target: str | None = None) -> Toolchain:
+    """TensorRT for this machine's GPU, or TensorRT-RTX for the architecture `target`, such as sm_86."""
+    if target is None:
+        try:
+            gpu = open_gpu()
+        except BackendError as error:
+            raise BackendError(f"{error}. To build without a GPU, name one: --target sm_86") from None
+        return Toolchain(load_library(TENSORRT), gpu.architecture, gpu.name)
+    try:
+        library = load_library(TENSORRT_RTX)
+    except BackendError:
+        raise BackendError(
+            "--target builds with TensorRT-RTX, which is missing: pip install tensorrt-rtx"
+        ) from None
+    if library.release < (1, 7):
+        raise BackendError(f"TensorRT-RTX {library.version} has no plugins: pip install -U tensorrt-rtx")
+    if target not in (targets := _targets(library)):
+        raise ValueError(
+            f"--target must be one of {', '.join(targets)}; received {target!r}. "
+            "For any other GPU, Jetsons included, build on that machine without --target"
+        )
+    _link_unversioned_library()
+    return Toolchain(library, target, None)
+
+
+def _targets(library: Library) -> dict[str, Any]:
+    members = library.trt.ComputeCapability.__members__
+    return {f"sm_{name[2:]}": value for name, value in members.items() if name.startswith("SM")}
+
+
+def _link_unversioned_library() -> None:
+    """TensorRT-RTX's parser aborts the process at a plugin unless this name, which its wheel lacks, resolves."""
+    link = Path(require("tensorrt_rtx_libs").__file__).with_name("libtensorrt_rtx.so")
+    versioned = link.with_name(f"{link.name}.1")
+    if versioned.exists() and not link.exists():
+        link.symlink_to(versioned.name)
+
+
+def build_plan(toolchain: Toolchain, graph: onnx.ModelProto, precision: str, title: str) -> bytes:
+    """`graph` is float32, with Q/DQ nodes if `precision` is int8."""
+    if precision == "fp32" or not toolchain.strongly_typed:
+        return _build(toolchain, graph, precision, title)
+    try:
+        return _build(toolchain, to_half(graph), precision, title)
+    except BackendError as error:
+        if precision != "int8":
+            raise
+        # FP16 scales build on some GPUs and fail on others, Orin among them.
+        warnings.warn(f"{title}: its float layers stay FP32, since with FP16 scales {error}", stacklevel=2)
+        return _build(toolchain, graph, precision, title)
+
+
+def _build(toolchain: Toolchain, graph: onnx.ModelProto, precision: str, title: str) -> bytes:
+    library, trt = toolchain.library, toolchain.library.trt
+    builder = library.checked(trt.Builder(library.logger), "start its builder")
+    strong = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+    network = builder.create_network(strong if toolchain.strongly_typed else 0)
+    parser = trt.OnnxParser(network, library.logger)  # owns the weights, so it must outlive the build
+    if not parser.parse(graph.SerializeToString()):
+        raise BackendError(f"TensorRT could not parse the graph of {title}: {parser.get_error(0)}")
+
+    config = builder.create_builder_config()
+    if precision == "fp32":
+        config.clear_flag(trt.BuilderFlag.TF32)
+    if not toolchain.strongly_typed:
+        for flag in _WEAK_TYPING_FLAGS[precision]:
+            config.set_flag(getattr(trt.BuilderFlag, flag))
+    if toolchain.gpu is None:
+        config.num_compute_capabilities = 1
+        chosen = config.set_compute_capability(_targets(library)[toolchain.architecture], 0)
+        library.checked(chosen, f"target {toolchain.architecture}")
+    for batches in PROFILES:
+        profile = builder.create_optimization_profile()
+        for value in graph.graph.input:
+            sample = [axis.dim_value for axis in value.type.tensor_type.shape.dim[1:]]
+            profile.set_shape(value.name, *((batch, *sample) for batch in batches))
+        config.add_optimization_profile(profile)
+
+    # In a worker, so that Ctrl-C reaches this thread at once and the monitor can cancel the build.
+    with _timing_cache(toolchain, config), ThreadPoolExecutor(1) as worker, _progress(trt, title) as monitor:
+        config.progress_monitor = monitor
+        library.forget_errors()
+        plan = worker.submit(builder.build_serialized_network, network, config).result()
+        return bytes(library.checked(plan, f"build {title}"))
+
+
+@contextmanager
+def _timing_cache(toolchain: Toolchain, config: Any) -> Iterator[None]:
+    if toolchain.gpu is None:  # TensorRT-RTX times nothing while it builds
+        yield
+        return
+    path = cache_folder() / "timing" / f"{toolchain.library.version}-{toolchain.architecture}.cache"
+    cache = config.create_timing_cache(path.read_bytes() if path.exists() else b"")
+    if cache is None or not config.set_timing_cache(cache, False):  # damaged, or from another GPU
+        cache = config.create_timing_cache(b"")
+        config.set_timing_cache(cache, False)
+    yield
+    with whole_file(path) as scratch:
+        scratch.write_bytes(bytes(config.get_timing_cache().serialize()))
+
+
+@contextmanager
+def _progress(trt: Any, title: str) -> Iterator[Any]:
+    """Phases nest and their number is not known beforehand, so this counts steps and names the phase."""
+
+    class Monitor(trt.IProgressMonitor):
+        wanted = True
+
+        def phase_start(self, phase: str, parent: str | None, steps: int) -> None:
+            bar.set_postfix_str(phase, refresh=False)
+
+        def step_complete(self, phase: str, step: int) -> bool:
+            bar.update()
+            return self.wanted
+
+        def phase_finish(self, phase: str) -> None:
+            """Required by the bindings."""
+
+    monitor = Monitor()
+    with tqdm(desc=f"building {title}", unit=" steps", leave=False, disable=None) as bar:
+        try:
+            yield monitor
+        finally:
+            monitor.wanted = False

@@ -1,0 +1,50 @@
+"""A tiny model with random weights and a two-stage correlation, to try the GPU path without a network."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from export.correlation import DOMAIN, OPERATOR, with_correlation
+from runtime.model import Model, ModelSpec, save_model
+
+SPEC = ModelSpec("probe", "probe", 12, 32, 4, kernel_shape=(8, 3, 3), map_shape=(8, 6, 6))
+
+
+def save_probe_model(folder: Path) -> Model:
+    channels, side, _ = SPEC.kernel_shape
+    shape = channels, 3, SPEC.stride, SPEC.stride
+    weights = np.random.default_rng(0).normal(0, 1e-3, shape).astype(np.float32)
+    sizes = {"channels": channels, "kernel_size": side, "feature_size": SPEC.search_size // SPEC.stride}
+
+    def backbone(output: str) -> list[onnx.NodeProto]:
+        return [
+            helper.make_node("Cast", ["image"], ["floats"], to=TensorProto.FLOAT),
+            helper.make_node("Transpose", ["floats"], ["planes"], perm=[0, 3, 1, 2]),
+            helper.make_node("Conv", ["planes", "weights"], [output], strides=[SPEC.stride] * 2),
+        ]
+
+    def batched(name: str, *sample: int) -> onnx.ValueInfoProto:
+        dtype = TensorProto.UINT8 if name == "image" else TensorProto.FLOAT
+        return helper.make_tensor_value_info(name, dtype, ["batch", *sample])
+
+    def serialised(nodes: list[onnx.NodeProto], *values: onnx.ValueInfoProto) -> bytes:
+        graph = helper.make_graph(nodes, "probe", values[:-1], values[-1:])
+        graph.initializer.append(numpy_helper.from_array(weights, "weights"))
+        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+        return with_correlation(model, "portable").SerializeToString()
+
+    search = [
+        *backbone("features"),
+        helper.make_node(OPERATOR, ["features", "kernels"], ["padded"], domain=DOMAIN, pad=1, **sizes),
+        helper.make_node("Tanh", ["padded"], ["bounded"]),
+        helper.make_node(OPERATOR, ["bounded", "kernels"], ["maps"], domain=DOMAIN, pad=0, **sizes),
+    ]
+    template, window = (batched("image", size, size, 3) for size in (SPEC.template_size, SPEC.search_size))
+    kernels, maps = batched("kernels", *SPEC.kernel_shape), batched("maps", *SPEC.map_shape)
+    graphs = {
+        "template.onnx": serialised(backbone("kernels"), template, kernels),
+        "search.onnx": serialised(search, window, kernels, maps),
+    }
+    return save_model(folder, SPEC, graphs)

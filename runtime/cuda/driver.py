@@ -1,0 +1,144 @@
+"""The CUDA driver: checked calls, the first GPU's primary context, and what a stream owns."""
+
+import ctypes
+import importlib
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..errors import BackendError
+
+INSTALL_ADVICE = 'In the siamedge checkout, run: pip install ".[gpu]" (on a Jetson, see docs/jetson.md)'
+
+
+class CudaError(BackendError):
+    """A driver call returned an error code."""
+
+
+@cache
+def require(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise BackendError(f"{module} cannot be imported ({error}). {INSTALL_ADVICE}") from None
+
+
+def api() -> Any:
+    return require("cuda.bindings.driver")
+
+
+def call(function: str, *arguments: Any) -> Any:
+    """Call the driver, and return the call's result if it has one."""
+    status, *results = getattr(api(), function)(*arguments)
+    if status != 0:
+        raise CudaError(f"{function} failed with {status.name}")
+    return results[0] if results else None
+
+
+class Gpu(NamedTuple):
+    name: str
+    architecture: str  # such as sm_87
+    context: int
+
+
+@cache
+def open_gpu() -> Gpu:
+    """The first visible GPU. Its primary context is kept for the life of the process, as TensorRT keeps it."""
+    attributes = api().CUdevice_attribute
+    try:
+        call("cuInit", 0)
+        device = call("cuDeviceGet", 0)
+    except RuntimeError as error:  # the bindings raise their own when there is no driver library
+        raise BackendError(f"no NVIDIA GPU is available: {error}") from None
+    major = call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
+    minor = call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
+    name = call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
+    return Gpu(name, f"sm_{major}{minor}", int(call("cuDevicePrimaryCtxRetain", device)))
+
+
+def gpu_present() -> bool:
+    """Whether the CUDA bindings are installed and see a GPU. It creates no context."""
+    try:
+        call("cuInit", 0)
+        return call("cuDeviceGetCount") > 0
+    except (RuntimeError, OSError):
+        return False
+
+
+@contextmanager
+def current(context: int | None = None) -> Iterator[None]:
+    """Make a context, by default the primary one, current in this thread, then restore the caller's."""
+    call("cuCtxPushCurrent", context or open_gpu().context)
+    try:
+        yield
+    finally:
+        call("cuCtxPopCurrent")
+
+
+class Stream:
+    """A stream, and everything that is used on it. All methods but `close` need `current()`."""
+
+    def __init__(self) -> None:
+        # Non-blocking, or work that another thread sends to the default stream would break a capture.
+        self.handle = int(call("cuStreamCreate", api().CUstream_flags.CU_STREAM_NON_BLOCKING))
+        self.owned = ExitStack()
+        self.owned.callback(call, "cuStreamDestroy", self.handle)
+
+    def wait(self) -> None:
+        call("cuStreamSynchronize", self.handle)
+
+    def allocate(self, size: int) -> int:
+        """Device memory, aligned to 256 bytes."""
+        address = int(call("cuMemAlloc", max(size, 1)))
+        self.owned.callback(call, "cuMemFree", address)
+        return address
+
+    def event(self) -> int:
+        event = int(call("cuEventCreate", api().CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        self.owned.callback(call, "cuEventDestroy", event)
+        return event
+
+    def capture(self, enqueue: Callable[[], None]) -> Callable[[], None]:
+        """Record what `enqueue` sends to this stream, and return a function that replays it in one launch."""
+        # Thread-local, so that other threads may go on allocating and waiting meanwhile.
+        call(
+            "cuStreamBeginCapture", self.handle, api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+        )
+        with ExitStack() as temporary:
+            try:
+                enqueue()
+            finally:
+                graph = call("cuStreamEndCapture", self.handle)
+                temporary.callback(call, "cuGraphDestroy", graph)
+            executable = call("cuGraphInstantiate", graph, 0)
+        self.owned.callback(call, "cuGraphExecDestroy", executable)
+        call("cuGraphUpload", executable, self.handle)
+        return lambda: call("cuGraphLaunch", executable, self.handle)
+
+    def close(self) -> None:
+        with current(), self.owned:
+            self.wait()
+
+
+class Buffer:
+    """An array in pinned host memory, zeroed, and its twin on the device. It lives as long as its stream."""
+
+    def __init__(self, stream: Stream, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        self._stream = stream.handle
+        self._pinned = int(call("cuMemHostAlloc", size, 0))
+        stream.owned.callback(call, "cuMemFreeHost", self._pinned)
+        ctypes.memset(self._pinned, 0, size)
+        self.host = np.frombuffer((ctypes.c_char * size).from_address(self._pinned), dtype).reshape(shape)
+        self.device = stream.allocate(size)
+
+    def upload(self, rows: int) -> None:
+        call("cuMemcpyHtoDAsync", self.device, self._pinned, self.host[:rows].nbytes, self._stream)
+
+    def download(self, rows: int) -> None:
+        call("cuMemcpyDtoHAsync", self._pinned, self.device, self.host[:rows].nbytes, self._stream)

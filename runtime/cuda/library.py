@@ -1,0 +1,63 @@
+"""TensorRT, or its sibling TensorRT-RTX, loaded once with our plugin registered and its errors kept."""
+
+import logging
+import threading
+from collections import deque
+from typing import Any
+
+from ..errors import BackendError
+from .driver import require
+from .plugin import NAMESPACE, make_creator
+
+TENSORRT, TENSORRT_RTX = "tensorrt", "tensorrt_rtx"
+_OLDEST_TENSORRT = (10, 3)
+
+_log = logging.getLogger(__name__)
+_loading = threading.Lock()
+_loaded: dict[str, "Library"] = {}
+
+
+class Library:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.trt = trt = require(name)
+        self.version: str = trt.__version__
+        self.release = tuple(int(part) for part in self.version.split(".")[:2])
+        if name == TENSORRT and self.release < _OLDEST_TENSORRT:
+            raise BackendError(f"TensorRT {self.version} is too old: 10.3 (JetPack 6.1) or later is needed")
+        self._errors: deque[str] = deque(maxlen=32)
+        self.logger = _make_logger(trt, self._errors)  # TensorRT keeps the first logger that it is given
+        self.creator = make_creator(trt)  # the registry does not own it
+        # False means that another copy of this package has registered the same plugin, which serves as well.
+        trt.get_plugin_registry().register_creator(self.creator, NAMESPACE)
+
+    def checked(self, result: Any, action: str) -> Any:
+        """TensorRT fails by returning None or False, and tells only its logger why."""
+        if result is None or result is False:
+            # The first error is the cause; the later ones follow from it.
+            reason = next(iter(self._errors.copy()), "it gave no reason")
+            self.forget_errors()
+            raise BackendError(f"TensorRT could not {action}: {reason}")
+        return result
+
+    def forget_errors(self) -> None:
+        self._errors.clear()
+
+
+def load_library(name: str = TENSORRT) -> Library:
+    with _loading:
+        if name not in _loaded:
+            _loaded[name] = Library(name)
+        return _loaded[name]
+
+
+def _make_logger(trt: Any, errors: deque[str]) -> Any:
+    severities = trt.ILogger.Severity
+
+    class Logger(trt.ILogger):
+        def log(self, severity: Any, message: str) -> None:
+            if severity in (severities.INTERNAL_ERROR, severities.ERROR):
+                errors.append(message)
+            _log.log(logging.DEBUG if severity == severities.VERBOSE else logging.INFO, "%s", message)
+
+    return Logger()
