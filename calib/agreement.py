@@ -1,0 +1,83 @@
+"""Track the same clips on two back ends, and measure how well they agree."""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from runtime import Tracker
+from runtime.backends.base import Backend
+from runtime.geometry import Box, iou
+
+MIN_OVERLAP = 0.8
+MAX_SCORE_GAP = 0.08
+MAX_PARTINGS = 0.04  # a frame
+_PARTED_BELOW = 0.3  # IoU
+
+Trial = tuple[Iterable[np.ndarray], Sequence[Box]]  # frames, and the targets' boxes in the first of them
+
+
+class Agreement(NamedTuple):
+    """Over the frames in which the reference has its target, counted once for each target."""
+
+    frames: int
+    overlap: float  # mean IoU of the two boxes
+    score_gap: float  # mean absolute difference
+    partings: int  # times that the candidate left the reference's target
+    reference_seconds: float  # median time of an update
+    candidate_seconds: float
+
+    def __str__(self) -> str:
+        return (
+            f"mean overlap {self.overlap:.3f}, mean score difference {self.score_gap:.3f}, "
+            f"parted {self.partings} times in {self.frames} frames"
+        )
+
+    @property
+    def fault(self) -> str | None:
+        """Why the candidate tracks clearly worse, if it does."""
+        if not self.overlap >= MIN_OVERLAP:
+            return f"its boxes overlap the reference's by {self.overlap:.2f}, and {MIN_OVERLAP} is needed"
+        if not self.score_gap <= MAX_SCORE_GAP:
+            return f"its scores are off by {self.score_gap:.2f}, and at most {MAX_SCORE_GAP} is allowed"
+        if self.partings > MAX_PARTINGS * self.frames:
+            return f"it left the target {self.partings} times in {self.frames} frames"
+        return None
+
+
+def compare_tracking(reference: Backend, candidate: Backend, trials: Iterable[Trial]) -> Agreement:
+    """Both back ends stay open. Raises ValueError if the reference itself tracks nothing.
+
+    When two trackers part, both start again on the reference's box. Otherwise one close call between two
+    look-alikes would decide all the rest of a clip.
+    """
+    rows = []
+    for frames, boxes in trials:
+        pairs = [(Tracker(backend=reference), Tracker(backend=candidate)) for _ in boxes]
+        for index, frame in enumerate(frames):
+            for pair, first_box in zip(pairs, boxes, strict=True):
+                if index == 0:
+                    _start(pair, frame, first_box)
+                    continue
+                (found, box, seconds), (_, other_box, other_seconds) = (_update(one, frame) for one in pair)
+                if found:
+                    overlap = float(iou(box, other_box))
+                    rows.append((overlap, abs(pair[0].score - pair[1].score), seconds, other_seconds))
+                    if overlap < _PARTED_BELOW:
+                        _start(pair, frame, box)
+    if not rows:
+        raise ValueError("the reference model tracks nothing in these clips, so there is nothing to compare")
+    overlaps, gaps, *times = np.array(rows).T
+    partings = int((overlaps < _PARTED_BELOW).sum())
+    return Agreement(len(rows), float(overlaps.mean()), float(gaps.mean()), partings, *np.median(times, 1))
+
+
+def _start(trackers: Iterable[Tracker], frame: np.ndarray, box: Box) -> None:
+    for tracker in trackers:
+        tracker.init(frame, box)
+
+
+def _update(tracker: Tracker, frame: np.ndarray) -> tuple[bool, Box, float]:
+    began = time.perf_counter()
+    return *tracker.update(frame), time.perf_counter() - began
