@@ -63,7 +63,6 @@ def _graph(
             output_names=[output],
             dynamic_axes={name: {0: "batch"} for name in [*inputs, output]},
             opset_version=OPSET,
-            custom_opsets={"siamedge": 1},
             dynamo=False,
         )
     graph = with_correlation(onnx.load_from_string(buffer.getvalue()), "portable")
