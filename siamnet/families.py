@@ -4,8 +4,12 @@ from typing import Any
 
 from .anchorfree.network import AnchorFreeNetwork
 from .network import SiameseNetwork
+from .siamfc.network import SiamFCNetwork
+from .siamrpn.network import SiamRPNNetwork
 
-NETWORKS: dict[str, type[SiameseNetwork]] = {network.family: network for network in [AnchorFreeNetwork]}
+NETWORKS: dict[str, type[SiameseNetwork]] = {
+    network.family: network for network in (AnchorFreeNetwork, SiamFCNetwork, SiamRPNNetwork)
+}
 
 
 def build_network(family: str, options: dict[str, Any]) -> SiameseNetwork:

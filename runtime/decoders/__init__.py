@@ -4,8 +4,14 @@ from ..errors import ModelError
 from ..model import ModelSpec
 from .anchorfree import AnchorFreeDecoder
 from .base import Decoder
+from .siamfc import SiamFCDecoder
+from .siamrpn import SiamRPNDecoder
 
-DECODERS: dict[str, type[Decoder]] = {"anchorfree": AnchorFreeDecoder}
+DECODERS: dict[str, type[Decoder]] = {
+    "anchorfree": AnchorFreeDecoder,
+    "siamfc": SiamFCDecoder,
+    "siamrpn": SiamRPNDecoder,
+}
 
 
 def decoder_for(spec: ModelSpec) -> Decoder:

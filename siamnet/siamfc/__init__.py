@@ -1,0 +1,1 @@
+"""SiamFC: an unpadded AlexNet and one correlation over all channels."""

@@ -1,0 +1,1 @@
+"""SiamRPN++: region-proposal heads on depthwise correlations, at up to three depths of a backbone."""

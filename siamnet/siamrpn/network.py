@@ -1,0 +1,99 @@
+"""The network of Li et al. (2019). Its maps are two logits and four offsets, each for five anchors."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from runtime.decoders.published import PUBLISHED_RULES
+from runtime.decoders.siamrpn import ANCHOR_SIZES
+from runtime.framing import Framing
+
+from ..layers import conv_bn, depthwise_xcorr
+from ..network import SiameseNetwork
+from .backbones import BACKBONES, Backbone
+from .loss import proposal_loss
+
+_TEMPLATE_CENTRE = slice(4, 11)  # 7 of a padded backbone's 15 cells
+
+
+class Branch(nn.Module):
+    """Scores or offsets, from one level."""
+
+    def __init__(self, channels: int, outputs: int) -> None:
+        super().__init__()
+
+        def unpadded(kernel: int) -> list[nn.Module]:
+            convolution = nn.Conv2d(channels, channels, kernel, bias=False)
+            return [convolution, nn.BatchNorm2d(channels), nn.ReLU(inplace=True)]
+
+        self.to_kernels = nn.Sequential(*unpadded(3))
+        self.to_features = nn.Sequential(*unpadded(3))
+        self.head = nn.Sequential(*unpadded(1), nn.Conv2d(channels, outputs, 1))
+
+    def forward(self, level: Tensor, kernels: Tensor) -> Tensor:
+        return self.head(depthwise_xcorr(self.to_features(level), kernels))
+
+
+class Aggregate(nn.Module):
+    """A branch for each level, summed with learned weights."""
+
+    def __init__(self, levels: int, channels: int, outputs: int) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList(Branch(channels, outputs) for _ in range(levels))
+        self.shares = nn.Parameter(torch.zeros(levels))  # logits
+
+    def embed(self, levels: Sequence[Tensor]) -> list[Tensor]:
+        return [branch.to_kernels(level) for branch, level in zip(self.branches, levels, strict=True)]  # type: ignore[operator]
+
+    def forward(self, levels: Sequence[Tensor], kernels: Sequence[Tensor]) -> Tensor:
+        shares = self.shares.softmax(0)
+        first, *rest = (shares[i] * branch(levels[i], kernels[i]) for i, branch in enumerate(self.branches))
+        return sum(rest, first)
+
+
+class SiamRPNNetwork(SiameseNetwork):
+    family = "siamrpn"
+    backbone: Backbone
+
+    def __init__(self, backbone: str = "resnet50", width: float = 1.0, search_size: int = 255) -> None:
+        """`width` multiplies every layer's channels."""
+        super().__init__()
+        if backbone not in BACKBONES or not width > 0 or search_size < 143 or (search_size - 127) % 16:
+            raise ValueError(
+                f"backbone must be one of {', '.join(BACKBONES)}, width above 0, and search_size 127 plus a "
+                f"multiple of 16; received {backbone!r}, {width}, {search_size}"
+            )
+        self.options = {"backbone": backbone, "width": width, "search_size": search_size}
+        self.framing = Framing(127, search_size)
+        self.settings = dict(PUBLISHED_RULES)
+        self.backbone = BACKBONES[backbone](width)
+        depths, padded = self.backbone.channels, self.backbone.padded
+        self._channels = max(round(256 * width), 1) if padded else depths[0]
+        self.necks = nn.ModuleList(
+            conv_bn(depth, self._channels) if padded else nn.Identity() for depth in depths
+        )
+        self.scores = Aggregate(len(depths), self._channels, 2 * len(ANCHOR_SIZES))
+        self.offsets = Aggregate(len(depths), self._channels, 4 * len(ANCHOR_SIZES))
+
+    def load_imagenet(self) -> None:
+        self.backbone.load_imagenet()
+
+    def _levels(self, images: Tensor, centre_only: bool) -> list[Tensor]:
+        levels = self.backbone(images.float().permute(0, 3, 1, 2))
+        if centre_only:
+            levels = [level[:, :, _TEMPLATE_CENTRE, _TEMPLATE_CENTRE] for level in levels]
+        return [neck(level) for neck, level in zip(self.necks, levels, strict=True)]
+
+    def embed(self, templates: Tensor) -> Tensor:
+        levels = self._levels(templates, centre_only=self.backbone.padded)
+        return torch.cat([*self.scores.embed(levels), *self.offsets.embed(levels)], 1)
+
+    def search(self, images: Tensor, kernels: Tensor) -> Tensor:
+        levels, parts = self._levels(images, centre_only=False), kernels.split(self._channels, 1)
+        return torch.cat(
+            [self.scores(levels, parts[: len(levels)]), self.offsets(levels, parts[len(levels) :])], 1
+        )
+
+    def loss(self, maps: Tensor, corners: Tensor, present: Tensor) -> Tensor:
+        return proposal_loss(maps, corners, present, self.stride, self.framing.search_size)
