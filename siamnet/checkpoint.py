@@ -12,6 +12,7 @@ from runtime.files import whole_file
 from runtime.model import ModelSpec
 
 from .families import build_network
+from .importing import import_checkpoint
 from .network import SiameseNetwork
 
 FORMAT_VERSION = 1
@@ -35,9 +36,11 @@ def save_checkpoint(network: SiameseNetwork, path: Path) -> None:
 
 
 def load_checkpoint(path: Path = BUNDLED_CHECKPOINT) -> SiameseNetwork:
-    """The network, in evaluation mode."""
+    """The network, in evaluation mode. Any suffix but ours means a published PyTorch checkpoint."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no checkpoint at {path}")
+    if path.suffix != ".safetensors":
+        return import_checkpoint(path)
     try:
         with safe_open(path, "pt") as file:
             about = json.loads((file.metadata() or {})["siamedge"])

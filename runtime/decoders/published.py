@@ -14,7 +14,7 @@ PUBLISHED_RULES: dict[str, Any] = {
     "learn_every": 0,
     "border": "mean",
     # The authors' trackers never give up. These do only where the network sees next to nothing, and since
-    # it also rates look-alikes highly, they move to another part of the frame only when it is all but certain.
+    # it also rates look-alikes highly, they move elsewhere in the frame only when it is all but certain.
     "lost_below": 0.05,
     "found_above": 0.2,
     "found_elsewhere_above": 0.998,
