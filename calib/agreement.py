@@ -55,7 +55,10 @@ def compare_tracking(reference: Backend, candidate: Backend, trials: Iterable[Tr
     rows = []
     for frames, boxes in trials:
         pairs = [(Tracker(backend=reference), Tracker(backend=candidate)) for _ in boxes]
+        shape = None
         for index, frame in enumerate(frames):
+            if frame.shape != (shape := shape or frame.shape):
+                break  # a folder of stills, of which a tracker can follow no more
             for pair, first_box in zip(pairs, boxes, strict=True):
                 if index == 0:
                     _start(pair, frame, first_box)
