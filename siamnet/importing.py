@@ -26,7 +26,7 @@ class Layout(NamedTuple):
     renames: _Renames  # patterns that turn our keys into theirs, in order; None for a key that they lack
     rgb_stem: str | None = None  # the first convolution's key, if they feed it RGB
 
-    def keys(self) -> dict[str, tuple[str, torch.Size]]:
+    def wanted_keys(self) -> dict[str, tuple[str, torch.Size]]:
         """Their keys, each with ours and its shape."""
         with torch.device("meta"):
             weights = _without_counters(build_network(self.family, self.options).state_dict())
@@ -99,7 +99,9 @@ def import_checkpoint(path: Path) -> SiameseNetwork:
         wanted = {(key, shape) for key, (_, shape) in keys.items()}
         return len(wanted & shapes) / len(wanted | shapes)
 
-    layout, keys = max(((layout, layout.keys()) for layout in LAYOUTS), key=lambda pair: likeness(pair[1]))
+    layout, keys = max(
+        ((layout, layout.wanted_keys()) for layout in LAYOUTS), key=lambda pair: likeness(pair[1])
+    )
     if not likeness(keys):
         raise ValueError(
             f"{path} is no network of pysot or siamfc-pytorch: its keys are {_some(list(weights))}"
@@ -122,7 +124,7 @@ def _read_weights(path: Path) -> dict[str, Tensor]:
         try:
             content = torch.load(file, "cpu", weights_only=True)
         except Exception as error:  # a damaged pickle can raise nearly anything
-            if call := re.search(r"GLOBAL (\S+)", str(error)):
+            if call := re.search(r"GLOBAL (\w\S+)", str(error)):
                 raise ValueError(f"{path} is refused: loading it would run code ({call[1]})") from None
             raise ValueError(f"{path} is not a whole PyTorch file of plain tensors") from None
     if isinstance(content, Mapping):
