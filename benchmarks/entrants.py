@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 import runtime
+from runtime.backends import available_backends, open_backend
 from runtime.geometry import Box
 from runtime.model import BUNDLED_MODEL, MANIFEST, Model, engine_cache_folder, load_model
 
@@ -33,11 +34,9 @@ class ModelEntrant:
 
     def open(self, stack: ExitStack) -> Callable[[], SingleTracker]:
         """A maker of trackers, which share one back end for as long as `stack` is open."""
-        from runtime.backends import open_backend
-
         backend = open_backend(self.model, self.backend, self.threads)
         stack.callback(backend.close)
-        return lambda: runtime.Tracker(self.model.folder, backend=backend)
+        return lambda: runtime.Tracker(backend=backend)
 
     def fingerprint(self) -> list[Any]:
         """All that decides its boxes, the tracking code included."""
@@ -110,10 +109,16 @@ def find_peers(peers: Path, threads: int = 1) -> list[OpenCVEntrant]:
         found.append(OpenCVEntrant("Vit", (("net", vit[0]),), threads))
     if not found:
         raise ValueError(
-            f"{peers} holds no peer that this OpenCV runs: expected NanoTrack v2's nanotrack_backbone_sim.onnx "
-            "and nanotrack_head_sim.onnx, or vitTracker.onnx"
+            f"{peers} holds no peer that this OpenCV runs: expected NanoTrack v2's "
+            "nanotrack_backbone_sim.onnx and nanotrack_head_sim.onnx, or vitTracker.onnx"
         )
     return found
+
+
+def classic_peers(threads: int = 1) -> list[OpenCVEntrant]:
+    """Those of OpenCV's trackers that need no files, and that this build has."""
+    kinds = [kind for kind in ("CSRT", "KCF", "MIL") if hasattr(cv2, f"Tracker{kind}_create")]
+    return [OpenCVEntrant(kind, threads=threads) for kind in kinds]
 
 
 def model_name(model: Model) -> str:
@@ -122,8 +127,6 @@ def model_name(model: Model) -> str:
 
 def model_entrants(folders: Iterable[Path | None], backend: str, threads: int) -> list[ModelEntrant]:
     """None stands for the bundled model. "auto" is settled here, so that results record what really ran."""
-    from runtime.backends import available_backends
-
     models = [load_model(folder) for folder in folders]
     return [
         ModelEntrant(

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-BACKENDS = ("auto", "tensorrt", "onnxruntime", "onnxruntime-cuda", "openvino")
+BACKENDS = ("auto", "tensorrt", "onnxruntime", "onnxruntime-cuda", "openvino", "openvino-bf16")
 
 
 def path(text: str) -> Path:

@@ -1,0 +1,52 @@
+"""What a timing was taken on. Anything that cannot be read is None."""
+
+import os
+import platform
+import re
+import subprocess
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from runtime.cuda.driver import gpu_present, open_gpu
+
+_LIBRARIES = ("siamedge", "numpy", "onnxruntime", "onnxruntime-gpu", "openvino", "tensorrt", "cuda-bindings")
+
+
+def read_text(path: Path) -> str:
+    """Empty if the file is missing or forbidden."""
+    try:
+        return path.read_text(encoding="utf-8", errors="replace").strip("\0 \n")
+    except OSError:
+        return ""
+
+
+def command_output(*command: str) -> str:
+    """Empty if the program is missing or hangs."""
+    try:
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=5
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+def first_match(pattern: str, text: str) -> str | None:
+    match = re.search(pattern, text)
+    return match[1] if match else None
+
+
+def describe_machine() -> dict[str, Any]:
+    versions = {"python": platform.python_version(), "opencv": cv2.__version__}
+    for name in _LIBRARIES:
+        versions |= {name: found.version for found in metadata.distributions(name=name)}
+    return {
+        "system": platform.platform(),
+        "cpu": first_match(r"model name\s*: (.+)", read_text(Path("/proc/cpuinfo"))) or platform.machine(),
+        "cores": os.cpu_count(),
+        "gpu": open_gpu().name if gpu_present() else None,
+        "driver": first_match(r" (\d+\.\d+[\d.]*) ", read_text(Path("/proc/driver/nvidia/version"))),
+        "versions": versions,
+    }

@@ -1,0 +1,1 @@
+"""Time trackers on this machine."""

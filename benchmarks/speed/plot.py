@@ -1,0 +1,43 @@
+"""The benchmark's picture: a frame's time by part, and against the number of targets."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..figures import figure_file
+from .parts import PARTS
+
+
+def write_plot(path: Path, report: dict[str, Any]) -> None:
+    ours, peers = report["trackers"], report["peers"]
+    rows = {**ours, **peers}
+    medians = np.array([row["median_ms"] for row in rows.values()])
+    # One slow peer would flatten all the other bars.
+    limit = 1.4 * min(medians.max(), 8 * medians[: len(ours)].max())
+    with figure_file(path, 12, 3.2 + 0.25 * len(rows)) as figure:
+        machine = report["machine"]
+        figure.suptitle(
+            ", ".join(filter(None, [machine["cpu"], machine["gpu"], f"threads: {report['threads']}"]))
+        )
+        frame, targets = figure.subplots(1, 2, width_ratios=(3, 2))
+
+        parts = np.array([[row["parts"][part]["median_ms"] for part in PARTS] for row in ours.values()])
+        parts *= (medians[: len(ours)] / parts.sum(axis=1))[:, None]  # as shares of the unwatched frame
+        for index, part in enumerate(PARTS):
+            frame.barh(range(len(ours)), parts[:, index], left=parts[:, :index].sum(axis=1), label=part)
+        frame.barh(range(len(ours), len(rows)), medians[len(ours) :], color="0.75")
+        for index, row in enumerate(rows.values()):
+            label = f" {row['median_ms']:.2f} ms, {row['fps']:.0f} FPS"
+            frame.text(min(row["median_ms"], limit / 1.4), index, label, va="center")
+        frame.set_yticks(range(len(rows)), list(rows))
+        frame.set(xlabel="Median time a frame (ms)", xlim=(0, limit), ylim=(len(rows) - 0.5, -0.5))
+        frame.legend(ncols=len(PARTS), loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
+
+        lines = []
+        for row in ours.values():
+            times = [timing["median_ms"] for timing in row["targets"].values()]
+            lines += targets.plot([int(count) for count in row["targets"]], times, marker="o")
+        targets.legend(lines, list(ours))
+        targets.set(xlabel="Targets", ylabel="Median time a frame (ms)", xlim=(0, None), ylim=(0, None))
+        targets.grid()
