@@ -62,7 +62,7 @@ def _targets(library: Library) -> dict[str, Any]:
 
 
 def _link_unversioned_library() -> None:
-    """TensorRT-RTX's parser aborts the process at a plugin unless this name, which its wheel lacks, resolves."""
+    """The parser aborts the process at a plugin unless this name, which the wheel lacks, resolves."""
     link = Path(require("tensorrt_rtx_libs").__file__).with_name("libtensorrt_rtx.so")
     versioned = link.with_name(f"{link.name}.1")
     if versioned.exists() and not link.exists():

@@ -1,22 +1,57 @@
 """A tiny model with random weights and a two-stage correlation, to try the GPU path without a network."""
 
+import tempfile
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from export.correlation import DOMAIN, OPERATOR, with_correlation
+from export.engine_builder import open_toolchain
+from export.engines import compile_model
+from runtime.backends.onnxruntime import OnnxRuntimeBackend
+from runtime.backends.tensorrt import TensorRTBackend
+from runtime.errors import BackendError
+from runtime.frames import describe_frame
+from runtime.geometry import Window
 from runtime.model import Model, ModelSpec, save_model
 
-SPEC = ModelSpec("probe", "probe", 12, 32, 4, kernel_shape=(8, 3, 3), map_shape=(8, 6, 6))
+_FRAMING = {"context": 0.5, "aspect_power": 0.0}
+SPEC = ModelSpec("probe", "probe", 12, 32, 4, kernel_shape=(8, 3, 3), map_shape=(8, 6, 6), settings=_FRAMING)
+_FP16_TOLERANCE = 0.02
+
+
+def probe_gpu() -> float:
+    """Build and run FP16 engines with the plugin. Return their relative error against ONNX Runtime."""
+    frame = describe_frame(np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8))
+    windows = [Window(20, 20, 32, 32), Window(40, 30, 24, 24), Window(30, 10, 48, 48)]
+    results = []
+    with tempfile.TemporaryDirectory() as scratch:
+        model = save_probe_model(Path(scratch))
+        engines = save_model(model.folder, *compile_model(open_toolchain(), model, "fp16"))
+        for backend_class in (OnnxRuntimeBackend, TensorRTBackend):
+            with closing(backend_class(engines)) as backend:
+                kernels = [backend.embed(frame, window) for window in windows]
+                results.append(np.array(backend.search(frame, windows, kernels)[0]))
+    expected, found = results
+    error = float(np.abs(found - expected).max() / np.abs(expected).max())
+    if not error < _FP16_TOLERANCE:
+        raise BackendError(f"a small engine with the plugin differs from ONNX Runtime by {error:.1%}")
+    return error
 
 
 def save_probe_model(folder: Path) -> Model:
     channels, side, _ = SPEC.kernel_shape
     shape = channels, 3, SPEC.stride, SPEC.stride
     weights = np.random.default_rng(0).normal(0, 1e-3, shape).astype(np.float32)
-    sizes = {"channels": channels, "kernel_size": side, "feature_size": SPEC.search_size // SPEC.stride}
+    sizes: dict[str, Any] = {
+        "channels": channels,
+        "kernel_size": side,
+        "feature_size": SPEC.search_size // SPEC.stride,
+    }
 
     def backbone(output: str) -> list[onnx.NodeProto]:
         return [

@@ -38,11 +38,13 @@ class TensorRTBackend(Backend):
 
     def __init__(self, model: Model) -> None:
         self.spec = model.spec
-        rebuild = f"siamedge build --model {shlex.quote(str(model.folder))}"
+        folder = shlex.quote(str(model.folder))
+        rebuild = f"siamedge build --model {folder}"
         if model.spec.engine is None:
             raise ModelError(f"{model.folder} holds no engines; build them with `{rebuild}`")
         plans = model.read("template.engine"), model.read("search.engine")
-        rebuild += f" --precision {model.spec.precision} --out {shlex.quote(str(model.folder))}"
+        rebuild += f" --precision {model.spec.precision} --correlation {model.spec.engine.get('correlation')}"
+        rebuild += f" --out {folder}"
         library = _matching_library(model, model.spec.engine, rebuild)
         with current():
             self._stream = Stream()
@@ -139,7 +141,7 @@ class TensorRTBackend(Backend):
 
 
 def _matching_library(model: Model, built: dict[str, Any], rebuild: str) -> Library:
-    """The library that runs these engines, unless they were built for another GPU or another version of it."""
+    """The library that runs these engines, unless they are for another GPU or another version of it."""
 
     def require_same(key: str, present: str) -> None:
         if built.get(key) != present:

@@ -26,7 +26,7 @@ __device__ inline float sample(
     const unsigned char* lower = row + 1 < height ? upper + row_stride : upper;
     const float above = upper[0] + across * (upper[right] - upper[0]);
     const float below = lower[0] + across * (lower[right] - lower[0]);
-    return rintf(above + down * (below - above));
+    return floorf(above + down * (below - above) + 0.5f);
 }
 
 __device__ inline void crop_pixel(const Job& job, unsigned char* crop, int size) {

@@ -48,7 +48,7 @@ class Gpu(NamedTuple):
 
 @cache
 def open_gpu() -> Gpu:
-    """The first visible GPU. Its primary context is kept for the life of the process, as TensorRT keeps it."""
+    """The first visible GPU. Its primary context is kept for good, as TensorRT keeps it."""
     attributes = api().CUdevice_attribute
     try:
         call("cuInit", 0)
@@ -86,6 +86,7 @@ class Stream:
     def __init__(self) -> None:
         # Non-blocking, or work that another thread sends to the default stream would break a capture.
         self.handle = int(call("cuStreamCreate", api().CUstream_flags.CU_STREAM_NON_BLOCKING))
+        self._context = int(call("cuCtxGetCurrent"))
         self.owned = ExitStack()
         self.owned.callback(call, "cuStreamDestroy", self.handle)
 
@@ -121,7 +122,7 @@ class Stream:
         return lambda: call("cuGraphLaunch", executable, self.handle)
 
     def close(self) -> None:
-        with current(), self.owned:
+        with current(self._context), self.owned:
             self.wait()
 
 
@@ -134,7 +135,7 @@ class Buffer:
         self._pinned = int(call("cuMemHostAlloc", size, 0))
         stream.owned.callback(call, "cuMemFreeHost", self._pinned)
         ctypes.memset(self._pinned, 0, size)
-        self.host = np.frombuffer((ctypes.c_char * size).from_address(self._pinned), dtype).reshape(shape)
+        self.host = np.asarray((ctypes.c_uint8 * size).from_address(self._pinned)).view(dtype).reshape(shape)
         self.device = stream.allocate(size)
 
     def upload(self, rows: int) -> None:

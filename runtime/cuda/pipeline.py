@@ -3,7 +3,7 @@
 import ctypes
 import itertools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -25,7 +25,7 @@ class Crops:
         self._jobs = (Job * MAX_BATCH).from_address(self._job_bytes.host.ctypes.data)
         self._cropper, self._size = cropper, size
 
-    def set_jobs(self, jobs: Sequence[Job]) -> None:
+    def set_jobs(self, jobs: list[Job]) -> None:
         self._job_bytes.host.fill(0)  # a job left over would point into a frame that may have been freed
         self._jobs[: len(jobs)] = jobs
 

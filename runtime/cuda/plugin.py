@@ -1,5 +1,6 @@
 """The `DepthwiseXCorr` TensorRT plugin, which launches our correlation kernel."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ NAME, VERSION, NAMESPACE = "DepthwiseXCorr", "1", "siamedge"
 def make_creator(trt: Any) -> Any:
     """The plugin's creator. Its base classes come from `trt`, which is TensorRT or TensorRT-RTX."""
 
+    @cache
     class Fields:
-        """A field collection holds bare pointers, so the fields and their values are kept beside it."""
+        """A field collection holds bare pointers, so its fields and their values are kept for good."""
 
         def __init__(self, geometry: Geometry) -> None:
             self._values = {name: np.array([value], np.int32) for name, value in geometry._asdict().items()}
@@ -29,7 +31,6 @@ def make_creator(trt: Any) -> Any:
             self.plugin_name, self.plugin_version, self.plugin_namespace = NAME, VERSION, NAMESPACE
             self.num_outputs = 1
             self._geometry = geometry
-            self._fields = Fields(geometry)
             self._kernels: dict[bool, CorrelationKernel] = {}
 
         def get_capability_interface(self, capability: Any) -> "Plugin":
@@ -42,7 +43,7 @@ def make_creator(trt: Any) -> Any:
             return self.clone()
 
         def get_fields_to_serialize(self) -> Any:
-            return self._fields.collection
+            return Fields(self._geometry).collection
 
         def get_output_data_types(self, input_types: list[Any]) -> list[Any]:
             return [input_types[0]]
@@ -99,8 +100,7 @@ def make_creator(trt: Any) -> Any:
         def __init__(self) -> None:
             trt.IPluginCreatorV3One.__init__(self)
             self.name, self.plugin_version, self.plugin_namespace = NAME, VERSION, NAMESPACE
-            self._fields = Fields(Geometry(0, 0, 0, 0))
-            self.field_names = self._fields.collection
+            self.field_names = Fields(Geometry(0, 0, 0, 0)).collection
 
         def create_plugin(self, name: str, fields: Any, phase: Any) -> Plugin:
             return Plugin(Geometry(**{field.name: int(field.data[0]) for field in fields}))

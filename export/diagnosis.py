@@ -1,0 +1,164 @@
+"""What this machine has for tracking, and the fix for each thing that is missing or installed twice."""
+
+import os
+import platform
+import re
+from collections.abc import Callable, Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+_JETSON_RELEASE = Path("/etc/nv_tegra_release")
+# Distributions that install the same module, and so overwrite or hide each other.
+_RIVALS = {
+    "OpenCV": r"opencv(-contrib)?-python(-headless)?",
+    "ONNX Runtime": r"onnxruntime(-gpu|-openvino|-directml)?",
+    "TensorRT": r"tensorrt-cu\d+",
+}
+
+
+class Finding(NamedTuple):
+    topic: str
+    status: Literal["ok", "absent", "problem"]  # what is absent is optional on this machine
+    detail: str
+    fix: str = ""
+
+
+def diagnose() -> Iterator[Finding]:
+    """Libraries are imported by the checks, and a check that fails does not stop the next."""
+    yield _system()
+    for topic, pattern in _RIVALS.items():
+        if len(names := _installed(pattern)) > 1:
+            fix = f"pip uninstall {' '.join(names)}, then {_install()}"
+            yield Finding(topic, "problem", f"installed twice, as {' and '.join(names)}", fix)
+    yield from (opencv := list(_attempt("OpenCV", _opencv, _install())))
+    yield from _attempt("ONNX Runtime", _onnxruntime, _install())
+    yield from _attempt("OpenVINO", _openvino, _install())
+    if opencv[0].status != "ok":
+        yield Finding("GPU", "absent", "not checked, since the runtime needs OpenCV")
+        return
+    yield from _attempt("GPU", _gpu, "install or update the NVIDIA driver, then restart")
+    yield from _attempt("TensorRT", _tensorrt, _install())
+    yield from _attempt("Engines", _cached_engines, "siamedge build")
+
+
+def _attempt(topic: str, check: Callable[[], Iterator[Finding]], fix: str) -> Iterator[Finding]:
+    try:
+        yield from check()
+    except Exception as error:  # a broken library can raise anything, and reporting that is the point
+        yield Finding(topic, "problem", " ".join(f"{type(error).__name__}: {error}".split()), fix)
+
+
+def _installed(pattern: str) -> list[str]:
+    names = {(each.metadata["Name"] or "").lower().replace("_", "-") for each in metadata.distributions()}
+    return sorted(name for name in names if re.fullmatch(pattern, name))
+
+
+def _has_nvidia_driver() -> bool:
+    """Needs no Python package, since it decides which ones to advise."""
+    return _JETSON_RELEASE.exists() or Path("/proc/driver/nvidia/version").exists()
+
+
+def _install() -> str:
+    if _JETSON_RELEASE.exists():
+        return 'in a venv made with --system-site-packages, pip install ".[jetson]" (see docs/jetson.md)'
+    return f'in the siamedge checkout, pip install ".[{"gpu" if _has_nvidia_driver() else "cpu"}]"'
+
+
+def _system() -> Finding:
+    versions = [
+        f"{name} {metadata.version(name)}" for name in _installed("siamedge|numpy|onnx|cuda-bindings")
+    ]
+    parts = [platform.platform(), f"{os.cpu_count()} cores", f"Python {platform.python_version()}", *versions]
+    if _JETSON_RELEASE.exists():
+        parts.append(f"Jetson Linux {_JETSON_RELEASE.read_text().splitlines()[0].lstrip('# ')}")
+    return Finding("System", "ok", ", ".join(parts))
+
+
+def _opencv() -> Iterator[Finding]:
+    import cv2
+
+    yield Finding("OpenCV", "ok", f"{cv2.__version__} in {Path(cv2.__file__).parent}")
+    readers = {api.upper() for api in re.findall(r"^ +(\w+): +YES", cv2.getBuildInformation(), re.MULTILINE)}
+    if "FFMPEG" in readers:
+        yield Finding("FFmpeg", "ok", "video files and RTSP streams")
+    else:
+        yield Finding("FFmpeg", "problem", "OpenCV cannot read most video files", _install())
+    if "GSTREAMER" in readers:
+        yield Finding("GStreamer", "ok", "pipelines and CSI cameras")
+    elif _JETSON_RELEASE.exists():
+        fix = "pip uninstall opencv-python, which hides JetPack's OpenCV"
+        yield Finding("GStreamer", "problem", "OpenCV cannot open CSI cameras", fix)
+    else:
+        fix = "use a system OpenCV, such as Debian's python3-opencv"
+        yield Finding("GStreamer", "absent", "needed only for pipelines as sources", fix)
+
+
+def _onnxruntime() -> Iterator[Finding]:
+    import onnxruntime
+
+    providers = ", ".join(onnxruntime.get_available_providers())
+    yield Finding("ONNX Runtime", "ok", f"{onnxruntime.__version__} with {providers}")
+
+
+def _openvino() -> Iterator[Finding]:
+    # Not imported: that would send a usage event.
+    if _installed("openvino"):
+        yield Finding("OpenVINO", "ok", metadata.version("openvino"))
+    else:
+        yield Finding("OpenVINO", "absent", "the fastest back end on x86 CPUs", "pip install openvino")
+
+
+def _gpu() -> Iterator[Finding]:
+    from runtime.cuda.driver import call, open_gpu
+    from runtime.errors import BackendError
+
+    try:
+        gpu = open_gpu()
+    except BackendError as error:
+        if not _has_nvidia_driver():
+            yield Finding("GPU", "absent", "no NVIDIA GPU or driver; tracking runs on the CPU")
+        elif not _installed("cuda-bindings"):
+            yield Finding("GPU", "problem", str(error), _install())
+        else:
+            raise
+        return
+    major, minor = divmod(call("cuDriverGetVersion"), 1000)
+    yield Finding("GPU", "ok", f"{gpu.name} ({gpu.architecture}), driver for CUDA {major}.{minor // 10}")
+
+
+def _tensorrt() -> Iterator[Finding]:
+    from runtime.cuda import gpu_present
+
+    if not gpu_present():
+        found = [f"{name} {metadata.version(name)}" for name in _installed("tensorrt(-rtx)?")]
+        yield Finding("TensorRT", "absent", f"needs a GPU to run; installed: {', '.join(found) or 'none'}")
+        return
+    from runtime.cuda.library import load_library
+
+    yield Finding("TensorRT", "ok", load_library().version)
+    yield from _attempt(
+        "Plugin", _plugin, "report this output; `siamedge build --correlation native` avoids it"
+    )
+
+
+def _plugin() -> Iterator[Finding]:
+    from export.probe import probe_gpu
+
+    yield Finding("Plugin", "ok", f"a small FP16 engine matches ONNX Runtime within {probe_gpu():.1e}")
+
+
+def _cached_engines() -> Iterator[Finding]:
+    from runtime.backends.tensorrt import TensorRTBackend
+    from runtime.cuda import gpu_present
+    from runtime.model import MANIFEST, engine_cache_folder, load_model
+
+    if not gpu_present():
+        return
+    folder = engine_cache_folder(load_model())
+    if not (folder / MANIFEST).exists():
+        yield Finding("Engines", "absent", "none for the bundled model", "siamedge build")
+        return
+    engines = load_model(folder)
+    TensorRTBackend(engines).close()
+    yield Finding("Engines", "ok", f"{engines.spec.precision.upper()}, in {folder}")

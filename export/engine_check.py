@@ -1,0 +1,85 @@
+"""Engines prove themselves in a fresh process: a crash there is survived, and no builder state helps them."""
+
+import json
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+from benchmarks.clip import DEMO_BOX, DEMO_CLIP
+from calib.agreement import compare_tracking
+from calib.running import BRANCHES, RunnerBackend, open_graph
+from runtime.backends.base import Backend
+from runtime.backends.tensorrt import TensorRTBackend
+from runtime.errors import BackendError
+from runtime.frames import describe_frame
+from runtime.geometry import Window
+from runtime.model import Model, load_model
+from runtime.video import read_frames
+
+_COMMAND = [sys.executable, "-m", "export.engine_check"]
+_MAX_BATCH_ERROR = 0.25  # relative; loose, because INT8 kernels for different batches round differently
+
+
+class Proof(NamedTuple):
+    agreement: str
+    frame_ms: float  # median time of a whole update
+
+
+def prove_engines(engines: Model, reference: Model) -> Proof:
+    """Raise BackendError unless `engines` track the bundled clip as `reference` does on ONNX Runtime."""
+    command = [*_COMMAND, str(engines.folder.resolve()), str(reference.folder.resolve())]
+    child = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    if child.returncode:
+        last_words = child.stderr.strip().rpartition("\n")[2]
+        reason = f"they crashed with signal {-child.returncode}" if child.returncode < 0 else last_words
+        raise BackendError(
+            f"the new engines failed their check, and were not kept: {reason}. "
+            "Try a higher --precision, or --correlation native"
+        )
+    return Proof(*json.loads(child.stdout.splitlines()[-1]))
+
+
+def try_engines(engines: Model, reference: Model) -> Proof:
+    graphs = {branch: onnx.load_from_string(reference.read(f"{branch}.onnx")) for branch in BRANCHES}
+    on_cpu = RunnerBackend(reference.spec, {branch: open_graph(graph) for branch, graph in graphs.items()})
+    frames = list(read_frames(DEMO_CLIP))
+    trials = [(frames, [DEMO_BOX])]
+    with closing(TensorRTBackend(engines)) as on_gpu:
+        agreement = compare_tracking(on_cpu, on_gpu, trials)
+        if agreement.fault:
+            raise BackendError(f"beside ONNX Runtime, {agreement.fault}")
+        _check_batches(on_gpu, frames[0])
+        # Timed apart from the CPU's runs, during which the GPU idles and lowers its clock.
+        seconds = compare_tracking(on_gpu, on_gpu, trials).candidate_seconds
+    return Proof(str(agreement), 1000 * float(seconds))
+
+
+def _check_batches(backend: Backend, pixels: np.ndarray) -> None:
+    """Tracking one target never reaches the kernels that TensorRT chose for batches."""
+    frame, (x, y, w, h) = describe_frame(pixels), DEMO_BOX
+    windows = [Window(x - shift * w, y, 2 * h, 2 * h) for shift in range(3)]
+    kernels = [backend.embed(frame, window) for window in windows]
+    maps = [
+        backend.search(frame, [one], [kernel])[0][0] for one, kernel in zip(windows, kernels, strict=True)
+    ]
+    staged = [backend.stage_template(frame, window) for window in windows]
+    for alone, batched in zip((maps, kernels), backend.search(frame, windows, kernels, staged), strict=True):
+        error = np.linalg.norm(np.subtract(alone, batched)) / np.linalg.norm(alone)
+        if not error < _MAX_BATCH_ERROR:
+            raise BackendError(f"a batch of targets differs by {error:.0%} from the same targets run alone")
+
+
+def main() -> None:
+    try:
+        print(json.dumps(try_engines(*map(load_model, sys.argv[1:]))))
+    except (ValueError, OSError, RuntimeError) as error:
+        sys.exit(" ".join(str(error).split()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+import subprocess
+import sys
+
+import pytest
+
+from export import diagnosis
+from runtime.model import engine_cache_folder, load_model
+from siamedge.cli import main
+
+pytest_plugins = ["tests.gpu_support.fixtures"]
+
+
+def findings():
+    return {finding.topic: finding for finding in diagnosis.diagnose()}
+
+
+def test_with_a_gpu_it_runs_the_plugin_and_advises_building(any_gpu):
+    pytest.importorskip("tensorrt")
+    found = findings()
+    assert [found[topic].status for topic in ("GPU", "TensorRT", "Plugin")] == ["ok"] * 3
+    assert found["Engines"].fix == "siamedge build"
+
+
+def test_a_wrong_engine_and_stale_cached_ones_are_problems(fake_gpu, probe_model, make_engines, capsys):
+    cached = engine_cache_folder(load_model())
+    cached.parent.mkdir(parents=True)
+    make_engines(probe_model).folder.rename(cached)
+    assert findings()["Engines"].status == "ok"
+    (cached / "search.engine").write_bytes(b"")
+    fake_gpu.tensorrt.faulty_batch = 4
+    assert main(["doctor"]) == 1
+    problems = [line for line in capsys.readouterr().out.splitlines() if line.startswith("problem")]
+    assert "differs from ONNX Runtime" in problems[-2] and "truncated" in problems[-1]
+
+
+def test_a_library_installed_twice_gets_the_fix(tmp_path, monkeypatch):
+    folder = tmp_path / "onnxruntime_directml-1.0.dist-info"
+    folder.mkdir()
+    (folder / "METADATA").write_text("Name: onnxruntime_directml\nVersion: 1.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    twice = next(finding for finding in diagnosis.diagnose() if "twice" in finding.detail)
+    assert twice.status == "problem" and "onnxruntime-directml" in twice.fix.partition("pip uninstall")[2]
+
+
+def test_it_still_reports_when_opencv_is_missing():
+    code = "import sys; sys.modules['cv2'] = None; from siamedge.cli import main; sys.exit(main(['doctor']))"
+    child = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (child.returncode, child.stderr) == (1, "")
+    assert "problem OpenCV" in child.stdout and "pip install" in child.stdout
+    assert "CPUExecutionProvider" in child.stdout and "update the NVIDIA driver" not in child.stdout

@@ -1,0 +1,190 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+from export import engine_check, engines
+from export.engine_builder import build_plan, open_toolchain
+from export.engines import build_engines
+from runtime import BackendError, Tracker
+from runtime.cuda import gpu_present
+from runtime.files import cache_folder
+from runtime.model import engine_cache_folder, load_model, save_model
+from runtime.video import read_frames
+from siamedge.cli import main
+from tests.gpu_support.graphs import has_half_weights, load_graph, with_qdq
+
+pytest_plugins = ["tests.gpu_support.fixtures"]
+pytest.importorskip("tensorrt_rtx")
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def int8_model(probe_model, tmp_path):
+    branches = ("template", "search")
+    graphs = {
+        f"{name}.onnx": with_qdq(load_graph(probe_model, name)).SerializeToString() for name in branches
+    }
+    return save_model(tmp_path / "int8", replace(probe_model.spec, precision="int8"), graphs)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+# Real engines, from TensorRT-RTX.
+
+
+def test_the_script_builds_real_plugin_engines_without_torch_and_says_they_were_not_run(
+    private_cache, tmp_path
+):
+    (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
+    command = [sys.executable, ROOT / "export" / "build_engine.py", "--target", "sm_86", "--out", "engines"]
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    child = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert child.returncode == 0 and "were not run" in child.stdout, child.stderr
+    built = load_model(tmp_path / "engines")
+    assert (built.spec.precision, built.spec.engine["architecture"]) == ("fp16", "sm_86")
+    assert built.read("search.onnx") == load_model().read("search.onnx")
+    assert b"DepthwiseXCorr" in built.read("search.engine") and b"feature_size" in built.read("search.engine")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("precision", "correlation"), [("fp32", "plugin"), ("fp16", "native"), ("int8", "plugin")]
+)
+def test_each_precision_and_form_builds(private_cache, probe_model, int8_model, precision, correlation):
+    model = int8_model if precision == "int8" else probe_model
+    built = build_engines(model, precision, correlation=correlation, target="sm_89")
+    assert (b"DepthwiseXCorr" in built.engines.read("search.engine")) == (correlation == "plugin")
+    assert built.proof is None and not engine_cache_folder(model).exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["--target", "sm_87"], "Jetsons included"),
+        (["--calib", "clip.mp4"], "--calib is for --precision int8"),
+        (["--model", "nowhere"], "not a model folder"),
+        (["--model", "int8", "--precision", "fp16"], "already INT8"),
+        (["--model", "int8", "--out", "int8"], "the model itself"),
+        (["--out", "."], "not a model's"),
+        (["--target", "sm_86", "--precision", "int8", "--calib", "missing.mp4"], "missing.mp4"),
+    ],
+)
+def test_bad_requests_get_one_line_and_write_nothing(
+    private_cache, int8_model, tmp_path, monkeypatch, capsys, words, complaint
+):
+    monkeypatch.chdir(tmp_path)
+    before = contents(tmp_path)
+    assert main(["build", *words]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert complaint in line and contents(tmp_path) == before
+
+
+@pytest.mark.skipif(gpu_present(), reason="needs a machine without a GPU")
+def test_without_a_gpu_the_error_points_to_target(private_cache, probe_model):
+    with pytest.raises(BackendError, match=r"no NVIDIA GPU.*--target"):
+        build_engines(probe_model)
+
+
+# The calls that we make, against each version's real bindings.
+
+STRONG = {"fp32": [True, False, []], "fp16": [True, True, ["TF32"]], "int8": [True, True, ["TF32"]]}
+WEAK = {
+    "fp32": [False, False, []],
+    "fp16": [False, False, ["FP16", "TF32"]],
+    "int8": [False, False, ["FP16", "INT8", "TF32"]],
+}
+
+
+@pytest.mark.parametrize(("release", "typing"), [("10.3", WEAK), ("10.16", STRONG), ("11", STRONG)])
+def test_building_and_running_use_only_what_each_tensorrt_has(private_cache, tmp_path, release, typing):
+    ready = next(Path(sys.prefix, "share", "tensorrt-bindings").glob(f"{release}.*/ready"), None)
+    if ready is None:
+        pytest.skip("run tests/gpu_support/install_bindings.sh")
+    paths = {"PYTHONPATH": str(ready.parent), "LD_LIBRARY_PATH": str(ready.with_name("tensorrt_bindings"))}
+    command = [sys.executable, "-m", "tests.gpu_support.on_bindings", tmp_path / "probe"]
+    child = subprocess.run(command, cwd=ROOT, env=os.environ | paths, capture_output=True, text=True)
+    assert child.returncode == 0, child.stderr
+    assert json.loads(child.stdout) == typing
+
+
+# Building for the GPU that is present.
+
+
+def test_int8_falls_back_to_fp32_scales(fake_gpu, int8_model):
+    fake_gpu.tensorrt.refuse_build = has_half_weights
+    graph = load_graph(int8_model, "template")
+    with pytest.warns(UserWarning, match="stay FP32"):
+        build_plan(open_toolchain(), graph, "int8", "template.engine")
+    assert fake_gpu.tensorrt.builds[-1].graph == graph
+
+
+def test_timings_are_kept_between_builds_and_replaced_when_damaged(fake_gpu, probe_model):
+    build = partial(
+        build_plan, open_toolchain(), load_graph(probe_model, "template"), "fp32", "template.engine"
+    )
+    build(), build()
+    (path,) = (cache_folder() / "timing").iterdir()
+    path.write_bytes(b"damaged")
+    build(), build()
+    assert [bool(each.timings) for each in fake_gpu.tensorrt.builds] == [False, True, False, True]
+
+
+def test_a_failed_build_or_check_leaves_the_previous_engines(
+    fake_gpu, probe_model, make_engines, monkeypatch
+):
+    out = make_engines(probe_model).folder
+    before = contents(out), set(out.parent.iterdir())
+    monkeypatch.setattr(
+        engine_check, "_COMMAND", [sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"]
+    )
+    with pytest.raises(BackendError, match="not kept: they crashed"):
+        build_engines(probe_model, out=out)
+    fake_gpu.tensorrt.refuse_build = lambda graph: len(graph.graph.input) == 2
+    with pytest.raises(BackendError, match=r"build search\.engine: could not find any implementation"):
+        build_engines(probe_model, out=out)
+    assert (contents(out), set(out.parent.iterdir())) == before
+
+
+def test_engines_that_prove_themselves_are_what_a_tracker_then_uses(any_gpu, monkeypatch, capsys):
+    pytest.importorskip("tensorrt")
+    if any_gpu is not None:
+        monkeypatch.setattr(
+            engine_check, "_COMMAND", [sys.executable, "-m", "tests.gpu_support.check_on_double"]
+        )
+    assert main(["build"]) == 0
+    assert "mean overlap" in capsys.readouterr().out
+    with Tracker() as tracker:
+        assert (tracker.backend, tracker.spec.precision) == ("tensorrt", "fp16")
+
+
+@pytest.mark.parametrize(
+    ("faulty_batch", "complaint"), [(1, "beside ONNX Runtime"), (4, "a batch of targets")]
+)
+def test_engines_that_compute_wrongly_are_refused(
+    fake_gpu, make_engines, monkeypatch, faulty_batch, complaint
+):
+    monkeypatch.setattr(engine_check, "read_frames", lambda clip: islice(read_frames(clip), 3))
+    fake_gpu.tensorrt.faulty_batch = faulty_batch
+    with pytest.raises(BackendError, match=complaint):
+        engine_check.try_engines(make_engines(load_model()), load_model())
+
+
+@pytest.mark.parametrize(("int8_ms", "verdict"), [(1.0, "INT8 is no faster"), (0.5, "INT8 is faster")])
+def test_int8_is_timed_against_fp16(fake_gpu, int8_model, monkeypatch, capsys, int8_ms, verdict):
+    def prove(built, reference):
+        quantised = any(node.op_type == "QuantizeLinear" for node in load_graph(built, "search").graph.node)
+        return engine_check.Proof("agreed", int8_ms if quantised else 1.0)
+
+    monkeypatch.setattr(engines, "prove_engines", prove)
+    assert main(["build", "--model", str(int8_model.folder)]) == 0
+    assert verdict in capsys.readouterr().out
+    assert load_model(engine_cache_folder(int8_model)).spec.precision == "int8"
