@@ -95,7 +95,7 @@ class Rewrite:
     def finish(self) -> onnx.ModelProto:
         model = copy.deepcopy(self._original)
         del model.graph.node[:], model.graph.initializer[:]
-        model.graph.node.extend(self._nodes)
-        used = readers(model.graph)
+        used = {name for node in self._nodes for name in reads(node)}
+        model.graph.node.extend(n for n in self._nodes if n.op_type != "Constant" or n.output[0] in used)
         model.graph.initializer.extend(tensor for name, tensor in self._tensors.items() if name in used)
         return model

@@ -14,6 +14,7 @@ from onnx import TensorProto
 from tqdm import tqdm
 
 from benchmarks.datasets import read_dataset
+from benchmarks.entrants import SingleTracker
 from benchmarks.evaluation import one_pass
 from benchmarks.evaluation.following import follow
 from benchmarks.evaluation.scoring import select
@@ -87,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         model, sequences = load_model(arguments.model), select(read_dataset(arguments.dataset), [])
         runners = {branch: HalfRunner(graph) for branch, graph in read_float_graphs(model).items()}
         backends = {"FP32": open_backend(model, "onnxruntime"), "FP16": RunnerBackend(model.spec, runners)}
-        teams = [[Tracker(backend=backend) for _ in range(arguments.starts)] for backend in backends.values()]
+        teams: list[list[SingleTracker]] = [[Tracker(backend=backend) for _ in range(arguments.starts)] for backend in backends.values()]
         runs = [follow(sequence, teams, "ope") for sequence in tqdm(sequences, leave=False, disable=None)]
     except (ValueError, OSError) as error:
         sys.exit(f"{parser.prog}: {error}")

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from .equalise import equalise
-from .graph import Layer, Rewrite, layers
+from .graph import Layer, Rewrite, attribute, constants, layers
 from .ranges import Ranges
 
 _LEVELS = 127
@@ -26,7 +26,7 @@ def balance(
 
 def insert_qdq(model: onnx.ModelProto, ranges: Ranges, chosen: Collection[str]) -> onnx.ModelProto:
     """A copy of `model` whose chosen layers are INT8."""
-    convolutions, rewrite = layers(model.graph), Rewrite(model)
+    convolutions, values, rewrite = layers(model.graph), constants(model.graph), Rewrite(model)
     quantised: dict[str, str] = {}
     for node in model.graph.node:
         if (name := node.output[0]) in chosen:
@@ -39,9 +39,18 @@ def insert_qdq(model: onnx.ModelProto, ranges: Ranges, chosen: Collection[str]) 
         elif node.op_type == "Add" and any(operand in chosen for operand in node.input):
             # With its skip in INT8, the sum fuses into the convolution.
             rewrite.keep(node, [quantised.get(operand, operand) for operand in node.input])
+        elif node.op_type == "Split" and node.input[-1] in values:
+            _gather_parts(rewrite, node, values[node.input[-1]])
         else:
             rewrite.keep(node)
     return rewrite.finish()
+
+
+def _gather_parts(rewrite: Rewrite, split: onnx.NodeProto, sizes: np.ndarray) -> None:
+    """OpenVINO cannot compile an INT8 graph in which a Split, or Slices, make a convolution's kernels."""
+    for part, end, size in zip(split.output, sizes.cumsum(), sizes, strict=True):
+        indices = rewrite.constant(f"{part}/indices", np.arange(end - size, end))
+        rewrite.add("Gather", [split.input[0], indices], part, axis=attribute(split, "axis", 0))
 
 
 def _quantised_parameters(
