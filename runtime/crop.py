@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from .frames import Frame
+from .frames import MAX_SIDE, Frame
 from .geometry import Colour, Window
 
 _TO_BGR = {
@@ -33,6 +33,12 @@ def sampling_matrix(window: Window, size: int) -> np.ndarray:
 
 def warp(pixels: np.ndarray, matrix: np.ndarray, size: int, out: np.ndarray | None = None) -> np.ndarray:
     """Sample `pixels` bilinearly through `matrix`, repeating their edge."""
+    if not pixels.flags.c_contiguous:
+        # OpenCV may copy such an array whole, so it is given only the part that is sampled.
+        corners = matrix @ [[0, 0, size, size], [0, size, 0, size], [1, 1, 1, 1]]
+        start = np.floor(corners.min(1)).clip(0, np.subtract(pixels.shape[1::-1], 1)).astype(int)
+        stop = np.maximum(corners.max(1).clip(max=MAX_SIDE).astype(int) + 2, start + 1)
+        pixels, matrix = pixels[start[1] : stop[1], start[0] : stop[0]], matrix - np.outer(start, (0, 0, 1))
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(pixels, matrix, (size, size), out, flags, cv2.BORDER_REPLICATE)
 

@@ -39,8 +39,12 @@ class ModelSpec:
 
     def settings_for(self, kind: type[_Settings]) -> _Settings:
         """A dataclass of settings, with this model's values in place of its defaults."""
-        names = {setting.name for setting in fields(kind)}  # type: ignore[arg-type]
-        return kind(**{name: value for name, value in self.settings.items() if name in names})
+        types = {setting.name: setting.type for setting in fields(kind)}  # type: ignore[arg-type]
+        values = {name: value for name, value in self.settings.items() if name in types}
+        for name, value in values.items():
+            if types[name] in (int, float) and not isinstance(value, int | float):
+                raise ModelError(f"the model's setting {name} must be a number; it is {value!r}")
+        return kind(**values)
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,8 @@ def load_model(folder: str | os.PathLike[str] | None = None) -> Model:
         version, digests = manifest.pop("format"), manifest.pop("files")
         if version == FORMAT_VERSION:
             shapes = {key: tuple(manifest[key]) for key in ("kernel_shape", "map_shape")}
+            if missing := {"context", "aspect_power"}.difference(manifest["settings"]):
+                raise KeyError(*sorted(missing))
             return Model(path, ModelSpec(**{**manifest, **shapes}), dict(digests))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ModelError(f"{path / MANIFEST} is damaged ({type(error).__name__}: {error})") from None

@@ -38,8 +38,8 @@ class Rules:
 class Target:
     """A frame is `plan`, one search of the back end for all targets together, then `absorb`."""
 
-    def __init__(self, backend: Backend, decoder: Decoder, frame: Frame, box: Box) -> None:
-        self._backend, self._decoder, self._rules = backend, decoder, backend.spec.settings_for(Rules)
+    def __init__(self, backend: Backend, decoder: Decoder, rules: Rules, frame: Frame, box: Box) -> None:
+        self._backend, self._decoder, self._rules = backend, decoder, rules
         x, y, w, h = box
         self._last = Sighting(x + w / 2, y + h / 2, w, h, 1.0)  # where it was last seen
         self._velocity = (0.0, 0.0)  # px a frame

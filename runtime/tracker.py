@@ -13,7 +13,7 @@ from .decoders import decoder_for
 from .frames import Color, Frame, check_color, describe_frame
 from .geometry import Box
 from .model import ModelSpec, load_model
-from .target import Target
+from .target import Rules, Target
 
 MAX_TARGETS = 1024
 _Self = TypeVar("_Self", bound="_Tracking")
@@ -39,6 +39,7 @@ class _Tracking:
             backend if isinstance(backend, Backend) else open_backend(load_model(model), backend, threads)
         )
         self._decoder = decoder_for(self._backend.spec)
+        self._rules = self._backend.spec.settings_for(Rules)
         self._targets: dict[int, Target] = {}
         self._frame_size = (0, 0)
         self._lock = threading.Lock()
@@ -77,7 +78,9 @@ class _Tracking:
         return frame
 
     def _start(self, target_id: int, frame: Frame, box: Sequence[float]) -> None:
-        self._targets[target_id] = Target(self._backend, self._decoder, frame, _visible_part(box, frame))
+        self._targets[target_id] = Target(
+            self._backend, self._decoder, self._rules, frame, _visible_part(box, frame)
+        )
         self._frame_size = frame.width, frame.height
 
     def _advance(self, pixels: Any, hints: Mapping[int, Sequence[float] | None]) -> None:

@@ -3,6 +3,7 @@
 import shlex
 import warnings
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -20,10 +21,10 @@ def _tensorrt(model: Model, _: int) -> Backend:
     return TensorRTBackend(engines)
 
 
-def _openvino(model: Model, threads: int) -> Backend:
+def _openvino(model: Model, threads: int, bfloat16: bool = False) -> Backend:
     from .openvino import OpenVINOBackend
 
-    return OpenVINOBackend(model, threads)
+    return OpenVINOBackend(model, threads, bfloat16)
 
 
 def _onnxruntime(model: Model, threads: int, cuda: bool = False) -> Backend:
@@ -32,13 +33,19 @@ def _onnxruntime(model: Model, threads: int, cuda: bool = False) -> Backend:
     return OnnxRuntimeBackend(model, threads, cuda)
 
 
+def _has_bfloat16(_: Model) -> bool:
+    from .openvino import cpu_has_bfloat16
+
+    return cpu_has_bfloat16()
+
+
 def _has_gpu() -> bool:
     from ..cuda import gpu_present
 
     return gpu_present()
 
 
-def _has_cuda_provider() -> bool:
+def _has_cuda_provider(_: Model) -> bool:
     if not _has_gpu():
         return False
     import onnxruntime
@@ -58,12 +65,13 @@ BACKENDS = {
     "tensorrt": _Entry(
         "tensorrt", "gpu", _tensorrt, lambda model: _engines(model) is not None and _has_gpu()
     ),
+    "openvino-bf16": _Entry("openvino", "cpu", partial(_openvino, bfloat16=True), _has_bfloat16),
     "openvino": _Entry("openvino", "cpu", _openvino),
     "onnxruntime-cuda": _Entry(
         "onnxruntime",
         "gpu",
-        lambda model, threads: _onnxruntime(model, threads, True),
-        lambda _: _has_cuda_provider(),
+        partial(_onnxruntime, cuda=True),
+        _has_cuda_provider,
     ),
     "onnxruntime": _Entry("onnxruntime", "cpu", _onnxruntime),
 }

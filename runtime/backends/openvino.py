@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import BackendError
 from ..model import Model
 from .base import HostBackend
 
@@ -22,6 +23,10 @@ def _import_openvino() -> Any:
 
 
 openvino = _import_openvino()
+
+
+def cpu_has_bfloat16() -> bool:
+    return "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 class _Branch:
@@ -43,15 +48,16 @@ class _Branch:
 
 
 class OpenVINOBackend(HostBackend):
-    name = "openvino"
-
-    def __init__(self, model: Model, threads: int = 1, precision: str = "f32") -> None:
+    def __init__(self, model: Model, threads: int = 1, bfloat16: bool = False) -> None:
         super().__init__(model.spec)
+        self.name = "openvino-bf16" if bfloat16 else "openvino"
+        if bfloat16 and not cpu_has_bfloat16():
+            raise BackendError("this CPU has no bfloat16 instructions; use the openvino back end")
         core, size = openvino.Core(), model.spec.template_size
         config = {
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_CPU_PINNING": False,  # pinned, every tracker would queue for the same core
-            "INFERENCE_PRECISION_HINT": precision,
+            "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
         }
         self._template_image = np.zeros((1, size, size, 3), np.uint8)
         self._template = _Branch(core, model.read("template.onnx"), {"image": self._template_image}, config)

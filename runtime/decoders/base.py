@@ -26,7 +26,8 @@ class Decoder(ABC):
 
     def __init__(self, spec: ModelSpec) -> None:
         context, aspect_power = spec.settings["context"], spec.settings["aspect_power"]
-        self.framing = Framing(spec.template_size, spec.search_size, context, aspect_power)
+        min_side = spec.settings.get("min_side", 0.0)
+        self.framing = Framing(spec.template_size, spec.search_size, context, aspect_power, min_side)
 
     def search_windows(self, expected: Sighting, fill: Colour | None) -> list[Window]:
         """The crops that one look at one place takes."""

@@ -1,0 +1,57 @@
+import json
+import shutil
+
+import pytest
+
+from runtime import ModelError, Tracker
+from runtime.model import BUNDLED_MODEL, load_model, save_model, staged_model
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(BUNDLED_MODEL, tmp_path / "model")
+
+
+def test_a_truncated_or_foreign_half_is_refused(folder):
+    graph = (folder / "search.onnx").read_bytes()
+    for content in (graph[:1000], graph[:-1] + b"x"):
+        (folder / "search.onnx").write_bytes(content)
+        with pytest.raises(
+            ModelError, match=r"search\.onnx is truncated, altered or from a different export"
+        ):
+            Tracker(folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda manifest: {**manifest, "format": 99}, "format 99"),
+        (lambda manifest: {**manifest, "family": "other"}, "family is 'other'"),
+        (lambda manifest: {**manifest, "settings": {}}, "context"),
+        (
+            lambda manifest: {**manifest, "settings": {**manifest["settings"], "lost_below": "low"}},
+            "lost_below",
+        ),
+        (lambda manifest: [], "damaged"),
+    ],
+)
+def test_a_bad_manifest_is_refused(folder, change, cause):
+    path = folder / "model.json"
+    path.write_text(json.dumps(change(json.loads(path.read_text()))))
+    with pytest.raises(ModelError, match=cause):
+        Tracker(folder)
+
+
+def test_a_failed_write_leaves_the_model(folder):
+    model = load_model(folder)
+    with pytest.raises(KeyError), staged_model(folder, model.spec, {"search.onnx": b"new"}):
+        raise KeyError
+    assert load_model(folder).read("search.onnx") == model.read("search.onnx")
+    assert list(folder.parent.iterdir()) == [folder]
+
+
+def test_a_folder_with_other_files_is_never_replaced(folder):
+    (folder / "notes.txt").write_text("mine")
+    with pytest.raises(ModelError, match=r"notes\.txt"):
+        save_model(folder, load_model().spec, {})
+    assert (folder / "notes.txt").read_text() == "mine"

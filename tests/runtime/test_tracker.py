@@ -1,0 +1,214 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from benchmarks.clip import DEMO_BOX, DEMO_CLIP, DEMO_LAST_BOX
+from runtime import BackendError, MultiTracker, Tracker
+from runtime.backends import available_backends
+from runtime.geometry import iou
+from runtime.model import load_model
+from runtime.video import read_frames
+
+BACKENDS = available_backends(load_model())
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return list(read_frames(DEMO_CLIP))
+
+
+@pytest.fixture(scope="module")
+def tracker():
+    with Tracker() as opened:
+        yield opened
+
+
+def follow(tracker, frames, box=DEMO_BOX):
+    frames = iter(frames)
+    tracker.init(next(frames), box)
+    return [tracker.update(frame) for frame in frames]
+
+
+def texture(width, height, seed=0):
+    noise = np.random.default_rng(seed).integers(90, 200, (height // 30, width // 30, 3), np.uint8)
+    return cv2.resize(noise, (width, height), interpolation=cv2.INTER_CUBIC)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_follows_the_walker(frames, backend):
+    with Tracker(backend=backend) as tracker:
+        results = follow(tracker, frames)
+        assert tracker.backend == backend and 0.5 < tracker.score <= 1
+    assert all(found is True for found, _ in results)
+    assert all(type(value) is float for value in results[-1][1])
+    assert iou(results[-1][1], DEMO_LAST_BOX) > 0.55
+
+
+def thermal(frames):
+    for index, frame in enumerate(frames):
+        counts = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY).astype(np.uint16) * 4 + 7000 + 15 * index
+        counts[240, 660] = 65535
+        yield counts
+
+
+@pytest.mark.parametrize(
+    "convert", [thermal, lambda frames: (cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in frames)]
+)
+def test_follows_the_walker_without_colour(tracker, frames, convert):
+    found, box = follow(tracker, convert(frames))[-1]
+    assert found and iou(box, DEMO_LAST_BOX) > 0.5
+
+
+def test_rgb_frames_give_the_same_boxes(tracker, frames):
+    with Tracker(color="rgb") as rgb:
+        assert follow(rgb, (frame[..., ::-1].copy() for frame in frames[:8])) == follow(tracker, frames[:8])
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_each_of_many_targets_gets_its_solo_result(frames, backend):
+    boxes = [DEMO_BOX, (420, 100, 30, 190), (640, 40, 90, 60)]
+    clip = [*frames[:14], np.zeros_like(frames[0]), *frames[14:22]]
+    with Tracker(backend=backend) as solo, MultiTracker(backend=backend) as many:
+        assert many.update(clip[0]) == {}
+        results = {}
+        for index, frame in enumerate(clip):
+            for target_id, result in many.update(frame).items():
+                results[target_id].append(result)
+            if index < len(boxes):
+                results[many.add(frame, boxes[index])] = []
+            if index == 12:
+                many.remove(1)
+        assert set(many.scores) == {0, 2} and len(results[1]) == 11
+        for start, together in results.items():
+            alone = follow(solo, clip[start:], boxes[start])[: len(together)]
+            assert [found for found, _ in together] == [found for found, _ in alone]
+            np.testing.assert_allclose([box for _, box in together], [box for _, box in alone], atol=0.05)
+        with pytest.raises(ValueError, match="no target 1"):
+            many.remove(1)
+
+
+def test_trackers_in_threads_do_not_disturb_each_other(tracker, frames):
+    boxes = [DEMO_BOX, (420, 100, 30, 190)] * 2
+    trackers = [Tracker() for _ in boxes]
+    with ThreadPoolExecutor(len(boxes)) as pool:
+        threaded = list(pool.map(lambda one, box: follow(one, frames[:20], box), trackers, boxes))
+    assert threaded == [follow(tracker, frames[:20], box) for box in boxes]
+
+
+@pytest.mark.parametrize(
+    "box",
+    [
+        (50, 50, 0, 0),
+        (50, 50, -9, 9),
+        (900, 900, 40, 40),
+        (-40, 5, 40, 40),
+        (1, 2, np.nan, 4),
+        (1, 2, np.inf, 4),
+        (1, 2, 3),
+        "1,2,3,4",
+        None,
+    ],
+)
+def test_a_bad_box_is_refused_and_changes_nothing(tracker, frames, box):
+    expected = follow(tracker, frames[:3])[-1]
+    follow(tracker, frames[:2])
+    with pytest.raises(ValueError, match="box"):
+        tracker.init(frames[1][:500], box)
+    assert tracker.update(frames[2]) == expected
+
+
+@pytest.mark.parametrize(
+    ("box", "visible"),
+    [
+        ((200, 150, 500, 10), (200, 150, 500, 10)),
+        ((0, 0, 768, 576), (0, 0, 768, 576)),
+        ((-20, 100, 60, 40), (0, 100, 40, 40)),
+    ],
+    ids=["thin", "frame-sized", "partly outside"],
+)
+def test_awkward_boxes_track(tracker, frames, box, visible):
+    found, last = follow(tracker, [frames[0]] * 20, box)[-1]
+    assert found and iou(last, visible) > 0.6
+
+
+@pytest.mark.parametrize("speed", [2, 20])
+def test_a_four_pixel_target_tracks(tracker, speed):
+    def clip():
+        for step in range(30):
+            frame = texture(720, 240)
+            frame[100:104, 20 + speed * step : 24 + speed * step] = 10
+            yield frame
+
+    found, box = follow(tracker, clip(), (20, 100, 4, 4))[-1]
+    assert found and iou(box, (20 + speed * 29, 100, 4, 4)) > 0.45
+
+
+@pytest.mark.parametrize("box", [DEMO_BOX, (600, 20, 160, 110), (300, 20, 300, 260)])
+def test_a_still_scene_gives_a_still_box(tracker, frames, box):
+    noise = np.random.default_rng(0).normal(0, 2, (8, *frames[0].shape))
+    stills = np.clip(frames[0] + noise, 0, 255).astype(np.uint8)
+    boxes = np.array([box for _, box in follow(tracker, (stills[index % 8] for index in range(150)), box)])
+    assert np.linalg.norm(np.diff(boxes[:, :2] + boxes[:, 2:] / 2, axis=0), axis=1).mean() < 0.2
+    assert iou(boxes[-1], box) > 0.7
+
+
+def test_the_size_follows_a_zoom(tracker, frames):
+    x, y, w, h = DEMO_BOX
+    zooms = (cv2.getRotationMatrix2D((x + w / 2, y + h / 2), 0, zoom) for zoom in np.geomspace(1, 2, 60))
+    _, box = follow(tracker, (cv2.warpAffine(frames[0], zoom, (768, 576)) for zoom in zooms))[-1]
+    assert iou(box, (x - w / 2, y - h / 2, 2 * w, 2 * h)) > 0.75
+
+
+def test_misuse_is_named(frames):
+    tracker = Tracker()
+    with pytest.raises(RuntimeError, match="init"):
+        tracker.update(frames[0])
+    tracker.init(frames[0], DEMO_BOX)
+    with pytest.raises(ValueError, match=r"768x300.*768x576"):
+        tracker.update(frames[1][:300])
+    with pytest.raises(ValueError, match="hint"):
+        tracker.update(frames[1], hint=(1, np.nan))
+    tracker.close()
+    tracker.close()
+    with pytest.raises(RuntimeError, match="closed"):
+        tracker.update(frames[1])
+    for arguments in ({"backend": "cpu"}, {"threads": 0}, {"color": "yuv"}, {"model": "nowhere"}):
+        with pytest.raises(ValueError, match=str(*arguments.values())):
+            Tracker(**arguments)
+
+
+@pytest.mark.parametrize("backend", sorted({"tensorrt", "onnxruntime-cuda"} - set(BACKENDS)))
+def test_a_back_end_that_cannot_run_is_an_error(backend):
+    with pytest.raises(BackendError):
+        Tracker(backend=backend)
+
+
+def test_the_runtime_loads_no_torch_and_opens_no_connection(tmp_path):
+    # The hook stops any attempt before it reaches the network; children inherit it, and report through the file.
+    program = f"""
+import sys
+def forbid(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto", "urllib.Request", "os.fork"):
+        open({str(tmp_path / "attempt")!r}, "w").write(event)
+        raise PermissionError(event)
+sys.addaudithook(forbid)
+import numpy, runtime
+for backend in {BACKENDS!r}:
+    tracker, frame = runtime.Tracker(backend=backend), numpy.zeros((99, 99, 3), "uint8")
+    tracker.init(frame, (9, 9, 30, 30))
+    tracker.update(frame)
+print(*[name for name in sys.modules if name.split(".")[0] == "torch" or "telemetry" in name])
+"""
+    environment = {
+        "HOME": str(tmp_path),
+        "PYTHONPATH": str(ROOT),
+    }  # without CI=true, which silences telemetry
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.strip()) == (0, ""), done.stderr
+    assert not (tmp_path / "attempt").exists() and not (tmp_path / "intel").exists()
