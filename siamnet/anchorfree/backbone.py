@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -15,6 +16,28 @@ class BlockShape(NamedTuple):
     kernel: int
     stride: int
     squeezed: int  # 0 for no squeeze-and-excite
+
+
+class TwinNorm(nn.BatchNorm2d):
+    """Batch norm that keeps the template branch's statistics apart from the search branch's.
+
+    Templates are mostly target and padding, so their statistics differ. Training normalises each branch by its
+    own, and an average of the two at run time shrinks the boxes. Each graph folds in its own, at no cost.
+    """
+
+    template_mean: Tensor
+    template_var: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels)
+        self.register_buffer("template_mean", torch.zeros(channels))
+        self.register_buffer("template_var", torch.ones(channels))
+
+    def forward(self, x: Tensor, template: bool = False) -> Tensor:
+        mean, var = (
+            (self.template_mean, self.template_var) if template else (self.running_mean, self.running_var)
+        )
+        return functional.batch_norm(x, mean, var, self.weight, self.bias, self.training, momentum=0.03)
 
 
 class SqueezeExcite(nn.Module):
@@ -36,13 +59,13 @@ class SeparableBlock(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.conv_dw = nn.Conv2d(channels, channels, 3, 2, 1, groups=channels, bias=False)
-        self.bn1 = nn.BatchNorm2d(channels)
+        self.bn1 = TwinNorm(channels)
         self.se = SqueezeExcite(channels, channels // 2)
         self.conv_pw = nn.Conv2d(channels, channels, 1, bias=False)
-        self.bn2 = nn.BatchNorm2d(channels)
+        self.bn2 = TwinNorm(channels)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.bn2(self.conv_pw(self.se(self.bn1(self.conv_dw(x)).relu_())))
+    def forward(self, x: Tensor, template: bool) -> Tensor:
+        return self.bn2(self.conv_pw(self.se(self.bn1(self.conv_dw(x), template).relu_())), template)
 
 
 class InvertedResidual(nn.Module):
@@ -50,19 +73,19 @@ class InvertedResidual(nn.Module):
         super().__init__()
         inputs, expanded, outputs, kernel, stride, squeezed = shape
         self.conv_pw = nn.Conv2d(inputs, expanded, 1, bias=False)
-        self.bn1 = nn.BatchNorm2d(expanded)
+        self.bn1 = TwinNorm(expanded)
         self.conv_dw = nn.Conv2d(expanded, expanded, kernel, stride, kernel // 2, groups=expanded, bias=False)
-        self.bn2 = nn.BatchNorm2d(expanded)
+        self.bn2 = TwinNorm(expanded)
         self.se = SqueezeExcite(expanded, squeezed) if squeezed else nn.Identity()
         self.conv_pwl = nn.Conv2d(expanded, outputs, 1, bias=False)
-        self.bn3 = nn.BatchNorm2d(outputs)
+        self.bn3 = TwinNorm(outputs)
         self.activation = activation
         self.residual = stride == 1 and inputs == outputs
 
-    def forward(self, x: Tensor) -> Tensor:
-        y = self.activation(self.bn1(self.conv_pw(x)))
-        y = self.activation(self.bn2(self.conv_dw(y)))
-        y = self.bn3(self.conv_pwl(self.se(y)))
+    def forward(self, x: Tensor, template: bool) -> Tensor:
+        y = self.activation(self.bn1(self.conv_pw(x), template))
+        y = self.activation(self.bn2(self.conv_dw(y), template))
+        y = self.bn3(self.conv_pwl(self.se(y)), template)
         return x + y if self.residual else y
 
 
@@ -71,13 +94,13 @@ def _stage(activation: nn.Module, *shapes: tuple[int, int, int, int, int, int]) 
 
 
 class MobileNetV3(nn.Module):
-    channels = (24, 48)  # of the two outputs
+    channels = 24 + 48
 
     def __init__(self) -> None:
         super().__init__()
         relu, hardswish = nn.ReLU(inplace=True), nn.Hardswish()
         self.conv_stem = nn.Conv2d(3, 16, 3, 2, 1, bias=False)
-        self.bn1 = nn.BatchNorm2d(16)
+        self.bn1 = TwinNorm(16)
         self.blocks = nn.Sequential(
             nn.Sequential(SeparableBlock(16)),
             _stage(relu, (16, 72, 24, 3, 2, 0), (24, 88, 24, 3, 1, 0)),
@@ -86,7 +109,21 @@ class MobileNetV3(nn.Module):
             _stage(hardswish, (40, 120, 48, 5, 1, 32), (48, 144, 48, 5, 1, 40)),
         )
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Shallow features, which know where edges are, and deep ones, which know what things are."""
-        shallow = self.blocks[1](self.blocks[0](functional.hardswish(self.bn1(self.conv_stem(x)))))
-        return shallow, self.blocks[3](self.blocks[2](shallow))
+    def forward(self, x: Tensor, template: bool) -> Tensor:
+        """Shallow features, which know where edges are, beside deep ones, which know what things are."""
+        x, outputs = functional.hardswish(self.bn1(self.conv_stem(x), template)), []
+        for stage in self.blocks:
+            for block in stage.children():
+                x = block(x, template)
+            outputs.append(x)
+        return torch.cat([outputs[1], outputs[3]], 1)
+
+    def load_imagenet(self) -> None:
+        from huggingface_hub import hf_hub_download
+        from safetensors.torch import load_file
+
+        weights = load_file(hf_hub_download(IMAGENET_WEIGHTS, "model.safetensors"))
+        weights["conv_stem.weight"] = weights["conv_stem.weight"].flip(1)  # RGB to BGR
+        self.load_state_dict(
+            {name: weights[name.replace("template_", "running_")] for name in self.state_dict()}
+        )

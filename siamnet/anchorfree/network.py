@@ -9,7 +9,7 @@ from runtime.framing import Framing
 
 from ..layers import conv_bn, depthwise_xcorr
 from ..network import SiameseNetwork
-from .backbone import IMAGENET_WEIGHTS, MobileNetV3
+from .backbone import MobileNetV3, TwinNorm
 from .loss import LOSSES
 
 _KERNEL_SIDE = 5
@@ -43,6 +43,7 @@ class TowerBlock(nn.Module):
 
 class AnchorFreeNetwork(SiameseNetwork):
     family = "anchorfree"
+    backbone: MobileNetV3
     mean: Tensor
     gain: Tensor
 
@@ -52,6 +53,7 @@ class AnchorFreeNetwork(SiameseNetwork):
         width: int = 64,
         tower: int = 3,
         aspect_power: float = 0.25,
+        min_side: float = 32.0,
         loss: Literal["quality", "paper"] = "quality",
     ) -> None:
         super().__init__()
@@ -64,14 +66,16 @@ class AnchorFreeNetwork(SiameseNetwork):
             "width": width,
             "tower": tower,
             "aspect_power": aspect_power,
+            "min_side": min_side,
             "loss": loss,
         }
-        self.framing = Framing(64, 128, aspect_power=aspect_power)
-        self.settings = {}
+        self.framing = Framing(64, 128, aspect_power=aspect_power, min_side=min_side)
+        self.settings = {"min_side": min_side}
         self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN_BGR).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("gain", 1 / torch.tensor(_IMAGENET_STD_BGR).view(1, 3, 1, 1), persistent=False)
         self.backbone = MobileNetV3()
-        self.neck = conv_bn(sum(MobileNetV3.channels), width)
+        self.neck = nn.Conv2d(MobileNetV3.channels, width, 1, bias=False)
+        self.neck_norm = TwinNorm(width)
         self.stages = nn.ModuleList(CascadeStage(width, cascade > 0) for _ in range(max(cascade, 1)))
         self.to_kernels = conv_bn(width, width * len(self.stages))
         self.tower = nn.Sequential(*(TowerBlock(width) for _ in range(tower)))
@@ -80,23 +84,18 @@ class AnchorFreeNetwork(SiameseNetwork):
         self.head.bias = nn.Parameter(torch.tensor([-3.5, 0, 0, 0, 0]))  # few cells are the target
 
     def load_imagenet(self) -> None:
-        from huggingface_hub import hf_hub_download
-        from safetensors.torch import load_file
+        self.backbone.load_imagenet()
 
-        weights = load_file(hf_hub_download(IMAGENET_WEIGHTS, "model.safetensors"))
-        weights["conv_stem.weight"] = weights["conv_stem.weight"].flip(1)  # RGB to BGR
-        self.backbone.load_state_dict({name: weights[name] for name in self.backbone.state_dict()})
-
-    def _features(self, images: Tensor) -> Tensor:
+    def _features(self, images: Tensor, template: bool) -> Tensor:
         normalised = (images.float().permute(0, 3, 1, 2) - self.mean) * self.gain
-        return self.neck(torch.cat(self.backbone(normalised), 1))
+        return self.neck_norm(self.neck(self.backbone(normalised, template)), template)
 
     def embed(self, templates: Tensor) -> Tensor:
         # Cell i sits at pixel 8i, so cells 2 to 6 are centred on the 64 px template.
-        return self.to_kernels(self._features(templates)[:, :, 2:7, 2:7])
+        return self.to_kernels(self._features(templates, template=True)[:, :, 2:7, 2:7])
 
     def search(self, images: Tensor, kernels: Tensor) -> Tensor:
-        features = self._features(images)
+        features = self._features(images, template=False)
         for stage, stage_kernels in zip(self.stages, kernels.split(self.options["width"], 1), strict=True):
             features = stage(features, stage_kernels)
         return self.head(self.tower(features))

@@ -36,7 +36,9 @@ class Camera:
     def shoot(self, scene: np.ndarray, is_search: bool, enlargement: float) -> np.ndarray:
         """`enlargement` is by how much the scene was blown up from its photograph: it is that coarse already."""
         random, size = self._random, len(scene)
-        colour = colour_change(random, 0.2 if random.random() < 0.2 else 0.06) @ self._colour
+        colour = colour_change(random, random.choices((0.06, 0.2, 0.4), (70, 22, 8))[0]) @ self._colour
+        if random.random() < 0.05:
+            colour[:3] *= random.uniform(0.3, 0.7)  # in the shade
         if self._grey:
             colour[:3] = colour[1]
         picture = cv2.transform(scene, colour[:3].astype(np.float32))

@@ -12,18 +12,18 @@ from runtime.geometry import Box, Window
 _CANVAS = 256  # px: holds the longest cut-out in any pose
 
 
-def random_pose(random: Random, strength: float) -> np.ndarray:
+def random_pose(random: Random, strength: float, turn: float = 0.0) -> np.ndarray:
     """A 2x2 map of rotation, aspect and shear that keeps area."""
-    angle, shear = random.gauss(0, 0.15 * strength), random.gauss(0, 0.08 * strength)
+    angle, shear = random.gauss(turn, 0.13 * strength), random.gauss(0, 0.08 * strength)
     stretch = math.exp(random.gauss(0, 0.08 * strength))
     cos, sin = math.cos(angle), math.sin(angle)
     return np.array([[cos, -sin], [sin, cos]]) @ np.array([[stretch, shear], [0, 1 / stretch]])
 
 
-def deform(random: Random, cutout: np.ndarray, strength: float) -> np.ndarray:
+def deform(random: Random, cutout: np.ndarray, strength: float, turn: float = 0.0) -> np.ndarray:
     """The object in another pose: an affine change, and a smooth field that stands in for moving limbs."""
     height, width = cutout.shape[:2]
-    pose = random_pose(random, strength)
+    pose = random_pose(random, strength, turn)
     bend = min(random.uniform(0, 3.5) * strength, 0.12 * min(width, height))
     new_width, new_height = (
         (np.abs(pose) @ (width, height) + 4 * bend + 2).clip(max=_CANVAS).astype(int).tolist()
@@ -34,6 +34,11 @@ def deform(random: Random, cutout: np.ndarray, strength: float) -> np.ndarray:
     x, y = random.randrange(_CANVAS * 3), random.randrange(_CANVAS * 3)
     grid = cv2.scaleAdd(_field()[y : y + new_height, x : x + new_width], bend, grid)
     posed = cv2.remap(cutout, grid, None, cv2.INTER_LINEAR)
+    if random.random() < 0.3 * strength:
+        # Light falls differently on a thing that has moved.
+        x, y = random.randrange(_CANVAS * 3), random.randrange(_CANVAS * 3)
+        shade = _field()[y : y + new_height, x : x + new_width, 0] * random.uniform(0.1, 0.35) + 1
+        posed = cv2.multiply(posed, cv2.merge([shade, shade, shade, np.ones_like(shade)]), dtype=cv2.CV_8U)
     x, y, w, h = extent(posed)
     return posed[int(y) : int(y + h), int(x) : int(x + w)] if min(w, h) >= 4 else cutout
 

@@ -27,17 +27,27 @@ class PairOptions:
 
     composed: float = 0.85  # of those whose object has a mask
     parts: float = 0.12  # the target is part of an object, so that a head is followed and not its owner
+    regions: float = 0.025  # the target is any patch of a picture, of any shape
+    tiny: float = 0.16  # the target is framed as one of 4 to 20 px would be
     absent: float = 0.14
     occluded: float = 0.2
     lookalikes: float = 0.75  # of composed pairs
     mirrored: float = 0.12  # in one view only
     grey: float = 0.15
     degraded: float = 1.0
+    turned: float = 0.12  # the target has turned by any angle, as things seen from above do
     pose: float = 1.0  # strength of rotation, shear and bending; 0 for none
     shift: float = 0.34  # the target's greatest distance from the centre, as a share of the search crop
     scale: float = 0.3  # greatest log of the error in the target's size
     aspect: float = 0.22  # sigma of the log of the error in its aspect
-    max_gap: int = 24  # stored frames between a video pair's views
+    max_gap: int = 40  # stored frames between a video pair's views
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not 0 <= value <= {"pose": 3, "max_gap": math.inf}.get(name, 1):
+                raise ValueError(
+                    f"`{name}` is out of range: {value}. Shares run from 0 to 1, and `pose` to 3"
+                )
 
 
 class Pair(NamedTuple):
@@ -57,6 +67,7 @@ class PairMaker:
     def __init__(self, library: Library, framing: Framing, options: PairOptions) -> None:
         self._library, self._framing, self._options = library, framing, options
         self._random = Random()
+        self._pretended_size = math.inf  # frame px, of the current pair's target
 
     def make(self, seed: int) -> Pair:
         """The same seed gives the same pair."""
@@ -64,9 +75,13 @@ class PairMaker:
         random.seed(seed)
         first, second = self._library.draw(random, options.max_gap)
         present, part = not self._chance(options.absent), self._chance(options.parts)
+        self._pretended_size = 4 + 16 * random.random() ** 0.7 if self._chance(options.tiny) else math.inf
         masked = first.cutout is not None and second.cutout is not None
         share = options.composed / 2 if part or first != second else options.composed
-        if masked and (self._chance(share) or (share and not part and first.fills_picture)):
+        if self._chance(options.regions):
+            template, search = self._region(first.picture)
+            present = True
+        elif masked and (self._chance(share) or (share and not part and first.fills_picture)):
             template, search = self._compose(first, second, present, part)
         else:
             template, search = self._photograph(first, second, present, part and first == second)
@@ -91,6 +106,9 @@ class PairMaker:
     def _chance(self, share: float) -> bool:
         return self._random.random() < share
 
+    def _turn(self) -> float:
+        return self._random.gauss(0, 0.9) if self._chance(self._options.turned) else 0.0
+
     def _window(self, box: Box, is_search: bool) -> Window:
         """The window of a tracker whose idea of the box is off by the usual errors."""
         random, options = self._random, self._options
@@ -102,7 +120,9 @@ class PairMaker:
             aspect = random.gauss(0, options.aspect)
         else:
             shift, scale, aspect = 0.015, random.gauss(0, 0.025), random.gauss(0, 0.03)
-        frame = self._framing.search_window if is_search else self._framing.template_window
+        frame_px = math.sqrt(w * h) / self._pretended_size * math.exp(scale)
+        framing = self._framing._replace(min_side=self._framing.min_side * frame_px)
+        frame = framing.search_window if is_search else framing.template_window
         _, _, width, height, _ = frame(
             0, 0, w * math.exp(scale + aspect / 2), h * math.exp(scale - aspect / 2)
         )
@@ -128,11 +148,18 @@ class PairMaker:
             return template, _View(self._backdrop(True), template.box)
         return template, self._view_of(second.picture, boxes[1], True)
 
+    def _region(self, picture: np.ndarray) -> tuple[_View, _View]:
+        random, (height, width) = self._random, picture.shape[:2]
+        side, stretch = random.uniform(0.06, 0.2) * min(width, height), math.exp(random.gauss(0, 0.8))
+        w, h = min(max(side * stretch, 3), 0.9 * width), min(max(side / stretch, 3), 0.9 * height)
+        box = (random.uniform(0, width - w), random.uniform(0, height - h), w, h)
+        return self._view_of(picture, box, False), self._view_of(picture, box, True)
+
     def _view_of(self, picture: np.ndarray, box: Box, is_search: bool) -> _View:
         x, y, w, h = box
         # A thin box is turned less, or it would hold little but its surroundings.
-        strength = self._options.pose * (0.7 if is_search else 0.3) * math.sqrt(min(w, h) / max(w, h))
-        pose = random_pose(self._random, strength)
+        strength = self._options.pose * (0.7 if is_search else 0.3) * (min(w, h) / max(w, h)) ** 0.75
+        pose = random_pose(self._random, strength, self._turn() * is_search * (max(w, h) < 1.4 * min(w, h)))
         # The outline is unknown; an ellipse in the box is a fair guess at how its extent changes.
         posed_w, posed_h = np.hypot(*(pose * (w, h)).T).tolist()
         posed = (-posed_w / 2, -posed_h / 2, posed_w, posed_h)
@@ -187,15 +214,22 @@ class PairMaker:
         light[:3] *= 1 - haze
         light[:3, 3] += haze * np.array(cv2.mean(scenes[0])[:3])
         others = self._companions(first, present)
-        pose = options.pose * random.choice((0.5, 1, 1, 1.6))
+        pose = options.pose * random.choice((0.6, 1, 1.4, 2))
         top_share = random.choice((0.16, 0.16, 0.2, 0.35, 0.55)) if part and height > 1.3 * width else 1
+
+        # People draw boxes loosely or tightly, and expect the tracker to keep to their way.
+        margins = [random.gauss(0.015, 0.035) * random.choice((0.3, 1, 1.6)) for _ in range(4)]
+        turn = self._turn() if top_share == 1 else 0.0
 
         views = []
         for is_search, scene, cutout in ((False, scenes[0], first.cutout), (True, scenes[1], second.cutout)):
-            target = recolour(deform(random, cutout, pose * (1 if is_search else 0.5)), light)
+            target = recolour(
+                deform(random, cutout, pose * (1 if is_search else 0.6), turn * is_search), light
+            )
             box = extent(target[: math.ceil(len(target) * top_share)])
             if min(box[2:]) < 3:
                 box = (0, 0, target.shape[1], target.shape[0])
+            box = _padded(box, margins)
             window = self._window(box, is_search)
             for other in others if is_search else others[: self._chance(0.25)]:
                 self._paste_beside(scene, recolour(other, light), target, window, not is_search or present)
@@ -277,6 +311,11 @@ def _paste_at(
     """Paste a cut-out, scaled, with its centre at (x, y) of the space that `window` looks at."""
     cx, cy = cutout.shape[1] / 2 + (window.cx - x) / scale, cutout.shape[0] / 2 + (window.cy - y) / scale
     paste(scene, cutout, Window(cx, cy, window.width / scale, window.height / scale))
+
+
+def _padded(box: Box, margins: list[float]) -> Box:
+    (x, y, w, h), (left, top, right, bottom) = box, margins
+    return x - left * w, y - top * h, w * (1 + left + right), h * (1 + top + bottom)
 
 
 def _as_seen(box: Box, window: Window, size: int) -> Box:

@@ -26,7 +26,7 @@ from ..data.library import Library
 from ..data.pairs import Pair, PairMaker
 from ..families import build_network
 from ..network import SiameseNetwork
-from .optimizers import Optimizer
+from .optimizers import make_optimizer, set_rate
 from .recipe import Recipe
 from .validation import tracking_score
 
@@ -69,10 +69,10 @@ def train(
         saved = _saved_state(out, run)
         validation = [sequence for path in recipe.validation for sequence in read_dataset(Path(path))]
         network = _starting_network(recipe).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        optimizer, progress = Optimizer(network, recipe.schedule), Progress()
+        optimizer, progress = make_optimizer(network, recipe.schedule), Progress()
         if saved:
             network.load_state_dict(saved["network"])
-            optimizer.restore(saved["optimizer"])
+            optimizer.load_state_dict(saved["optimizer"])
             progress = Progress(**saved["progress"])
         with _one_process_a_machine_first():
             library = Library(recipe.sources)
@@ -103,9 +103,8 @@ def train(
         started, saved_at = time.monotonic() - progress.seconds, time.monotonic()
         for batch in loader:
             progress.step += 1
-            loss = _learn(
-                model, network, optimizer, [part.to(device) for part in batch], progress.step / steps
-            )
+            set_rate(optimizer, recipe.schedule, progress.step / steps)
+            loss = _learn(model, network, optimizer, [part.to(device) for part in batch])
             if not leader:
                 continue
             progress.losses.append(loss)
@@ -123,7 +122,7 @@ def train(
                 _set_training(network)
             if progress.step in milestones or time.monotonic() - saved_at > _SAVE_EVERY_S:
                 save_checkpoint(network, out / LAST)
-                state = {"network": network.state_dict(), "optimizer": optimizer.state()}
+                state = {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
                 with whole_file(out / STATE) as scratch:
                     torch.save({"run": run, "progress": asdict(progress), **state}, scratch)
                 saved_at = time.monotonic()
@@ -132,7 +131,7 @@ def train(
 
 
 def _learn(
-    model: nn.Module, network: SiameseNetwork, optimizer: Optimizer, batch: list[Tensor], progress: float
+    model: nn.Module, network: SiameseNetwork, optimizer: torch.optim.Optimizer, batch: list[Tensor]
 ) -> float:
     templates, images, corners, present = batch
     # bfloat16 has float32's range, so the loss needs no scaling. On a CPU it is slower than float32.
@@ -144,7 +143,7 @@ def _learn(
     loss.backward()
     if not nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM).isfinite():
         raise RuntimeError("training diverged: the gradients are not finite. Lower the recipe's `rate`")
-    optimizer.step(progress)
+    optimizer.step()
     return loss.item()
 
 

@@ -15,7 +15,7 @@ _Table = TypeVar("_Table")
 
 @dataclass(frozen=True)
 class Schedule:
-    optimizer: str = "adamw"  # or "muon" or "sgd"
+    optimizer: str = "adamw"  # or "sgd"
     rate: float = 4e-3
     backbone_share: float = 0.25  # of the rate
     final_share: float = 0.002  # of the rate, at the end
@@ -23,6 +23,14 @@ class Schedule:
     warmup: float = 0.03  # share of the run
     weight_decay: float = 0.02
     frozen: list[str] = field(default_factory=list)  # glob patterns of parameters that do not learn
+
+    def __post_init__(self) -> None:
+        if self.optimizer not in ("adamw", "sgd") or self.decay not in ("linear", "exponential"):
+            raise ValueError('`optimizer` must be "adamw" or "sgd", and `decay` "linear" or "exponential"')
+        if not (self.rate > 0 and 0 <= self.warmup < 1 and 0 < self.final_share <= 1):
+            raise ValueError(
+                "`rate` must be above 0, `warmup` from 0 to under 1, and `final_share` above 0 up to 1"
+            )
 
 
 @dataclass(frozen=True)
