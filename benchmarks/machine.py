@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import subprocess
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,8 @@ def first_match(pattern: str, text: str) -> str | None:
 def describe_machine() -> dict[str, Any]:
     versions = {"python": platform.python_version(), "opencv": cv2.__version__}
     for name in _LIBRARIES:
-        versions |= {name: found.version for found in metadata.distributions(name=name)}
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
     return {
         "system": platform.platform(),
         "cpu": first_match(r"model name\s*: (.+)", read_text(Path("/proc/cpuinfo"))) or platform.machine(),

@@ -1,4 +1,4 @@
-"""NanoTrack's published graphs, given our inputs and outputs so that a benchmark can build engines of them."""
+"""NanoTrack's published graphs, given our inputs and outputs so that they can be built and timed."""
 
 from pathlib import Path
 

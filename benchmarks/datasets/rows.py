@@ -20,8 +20,11 @@ def read_lines(path: Path) -> list[str]:
         raise ValueError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
 
 
-def read_rows(path: Path, widths: Container[int], expected: str) -> list[list[float]]:
-    """Rows whose numbers are parted by commas, semicolons, tabs or spaces. An empty field is NaN."""
+def read_rows(path: Path, widths: Container[int], expected: str, gaps: bool = False) -> list[list[float]]:
+    """Rows whose numbers are parted by commas, semicolons, tabs or spaces. An empty field is NaN.
+
+    A row is NaN throughout or nowhere, unless `gaps` are allowed.
+    """
     rows: list[list[float]] = []
     for number, raw_line in enumerate(read_lines(path), 1):
         line = raw_line.replace('"', "").strip()
@@ -35,17 +38,14 @@ def read_rows(path: Path, widths: Container[int], expected: str) -> list[list[fl
         except ValueError:
             row = []
         ambiguous = len(row) > 4 and _DECIMAL_COMMAS.fullmatch(line)
-        if len(row) not in widths or ambiguous or not (sum(map(abs, row)) < _MAX_VALUE or _is_absent(row)):
+        is_sound = gaps or sum(map(abs, row)) < _MAX_VALUE or all(map(math.isnan, row))
+        if len(row) not in widths or ambiguous or not is_sound:
             advice = "; write decimals with a point" if ambiguous else ""
             raise ValueError(f"{path}, line {number}: expected {expected}; found {line[:80]!r}{advice}")
         rows.append(row)
     if not rows:
         raise ValueError(f"{path} is empty; expected {expected} on each line")
     return rows
-
-
-def _is_absent(row: list[float]) -> bool:
-    return all(math.isnan(value) for value in row)
 
 
 def to_corners(rows: list[list[float]]) -> np.ndarray:

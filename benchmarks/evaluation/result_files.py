@@ -116,7 +116,7 @@ class _Finder:
 def _read_runs(folder: Path, paths: list[Path], sequence: Sequence, protocol: Protocol) -> list[Run]:
     runs = [_read_run(path, sequence, protocol) for path in paths]
     if (time_file := _time_file(folder, paths[0])).is_file():
-        rows = read_rows(time_file, range(1, 1000), "seconds")[-len(runs[0].seconds) :]
+        rows = read_rows(time_file, range(1, 1000), "seconds", gaps=True)[-len(runs[0].seconds) :]
         for column, run in enumerate(runs):
             run.seconds[-len(rows) :] = [row[column] if column < len(row) else np.nan for row in rows]
     return runs

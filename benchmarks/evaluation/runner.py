@@ -116,10 +116,9 @@ def _run_in_process(sequence: Sequence, folders: dict[Entrant, Path], experiment
 
 def _footage_stamp(sequence: Sequence) -> str:
     """Also finds missing or miscounted images before any time is spent on tracking."""
-    paths = sequence.frame_paths or [sequence.source]
-    files = [
-        (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in (paths[0], paths[-1]) if path
-    ]
+    images = sequence.frame_paths
+    paths = filter(None, (images[0], images[-1]) if images else (sequence.source,))
+    files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
     return _hash([sequence.boxes.tolist(), files])
 
 

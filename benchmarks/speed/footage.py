@@ -43,7 +43,7 @@ def stills(footage: Footage) -> dict[str, Footage]:
     frame = footage.frames[0]
     left, top, width, height = map(round, footage.box)
     target, grass = frame[top : top + height, left : left + width], frame[-200:, 200:440]
-    scenes = {}
+    scenes: dict[str, Footage] = {}
     for size, targets in _STILLS.items():
         still = cv2.resize(grass, size)
         for x, y, side in targets.values():

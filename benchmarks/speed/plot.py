@@ -13,8 +13,8 @@ def write_plot(path: Path, report: dict[str, Any]) -> None:
     ours, peers = report["trackers"], report["peers"]
     rows = {**ours, **peers}
     medians = np.array([row["median_ms"] for row in rows.values()])
-    # One slow peer would flatten all the other bars.
-    limit = 1.4 * min(medians.max(), 8 * medians[: len(ours)].max())
+    # One slow peer would flatten all the other bars, so it is cut short and hatched.
+    longest = min(medians.max(), max(medians[: len(ours)].max(), 8 * medians[: len(ours)].min()))
     with figure_file(path, 12, 3.2 + 0.25 * len(rows)) as figure:
         machine = report["machine"]
         figure.suptitle(
@@ -26,12 +26,13 @@ def write_plot(path: Path, report: dict[str, Any]) -> None:
         parts *= (medians[: len(ours)] / parts.sum(axis=1))[:, None]  # as shares of the unwatched frame
         for index, part in enumerate(PARTS):
             frame.barh(range(len(ours)), parts[:, index], left=parts[:, :index].sum(axis=1), label=part)
-        frame.barh(range(len(ours), len(rows)), medians[len(ours) :], color="0.75")
+        for index, median in enumerate(medians[len(ours) :], len(ours)):
+            frame.barh(index, min(median, longest), color="0.75", hatch="//" if median > longest else None)
         for index, row in enumerate(rows.values()):
             label = f" {row['median_ms']:.2f} ms, {row['fps']:.0f} FPS"
-            frame.text(min(row["median_ms"], limit / 1.4), index, label, va="center")
+            frame.text(min(row["median_ms"], longest), index, label, va="center")
         frame.set_yticks(range(len(rows)), list(rows))
-        frame.set(xlabel="Median time a frame (ms)", xlim=(0, limit), ylim=(len(rows) - 0.5, -0.5))
+        frame.set(xlabel="Median time a frame (ms)", xlim=(0, 1.4 * longest), ylim=(len(rows) - 0.5, -0.5))
         frame.legend(ncols=len(PARTS), loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
 
         lines = []

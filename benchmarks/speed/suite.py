@@ -23,7 +23,7 @@ from . import nanotrack
 from .footage import Footage
 from .parts import time_parts
 from .startup import measure_startup
-from .timing import Step, paced, race
+from .timing import Step, core_share, paced, race
 
 TARGET_COUNTS = (1, 2, 4, 8, 16, 32)
 BARE_GRAPHS = "NanoTrack bare graphs"
@@ -70,9 +70,11 @@ def run_suite(entrants: list[ModelEntrant], peers: Peers, frames: int, threads: 
         }
         makers |= {peer.name: peer.open(stack) for peer in peers.opencv}
         following = {name: _Following(make(), clip) for name, make in makers.items()}
+        core_shares = [core_share()]
         rows: dict[str, dict[str, Any]] = race(
             {**following, **_network_steps(peers, clip, threads, stack)}, frames
         )
+        core_shares.append(core_share())
         for name, step in following.items():
             rows[name]["found"] = step.found
         progress.update()
@@ -90,7 +92,7 @@ def run_suite(entrants: list[ModelEntrant], peers: Peers, frames: int, threads: 
             row["paced_30hz"] = paced(step, min(share, 150))
             row["jetson"] = jetson and jetson.measure(step, seconds=frames / 150)
             progress.update()
-    return _report(rows, backends, jetson, threads)
+    return {**_report(rows, backends, jetson, threads), "core_share": min(core_shares)}
 
 
 def _network_steps(peers: Peers, clip: Footage, threads: int, stack: ExitStack) -> dict[str, Step]:

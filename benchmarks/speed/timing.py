@@ -43,6 +43,14 @@ def race(steps: Mapping[Key, Step], frames: int) -> dict[Key, dict[str, float]]:
     return {key: statistics(values) for key, values in seconds.items()}
 
 
+def core_share(seconds: float = 0.1) -> float:
+    """How much of a core this thread gets. Well under 1, other programs are spoiling the timings."""
+    began, used = time.perf_counter(), time.thread_time()
+    while (elapsed := time.perf_counter() - began) < seconds:
+        pass
+    return min((time.thread_time() - used) / elapsed, 1.0)
+
+
 def paced(step: Step, frames: int, hertz: float = 30) -> dict[str, float]:
     """Latency when frames come at a camera's rate, and clocks and caches cool between them."""
     seconds, began = [], time.perf_counter()

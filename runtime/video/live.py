@@ -24,7 +24,7 @@ def live_kind(source: int | str) -> Literal["camera", "pipeline", "stream"] | No
     text = str(source)
     if re.fullmatch(r"[0-9]{1,4}|/dev/(video[0-9]+|v4l/.+)", text):
         return "camera"
-    if re.match(r"\w+\s.*!|\w+!", text, re.DOTALL):
+    if re.match(r"\w+(\s.*!|!\s*\w)", text, re.DOTALL):
         return "pipeline"
     # The second pattern is a mistyped URL, whose password must not be echoed as a missing file's name.
     return (
@@ -52,8 +52,8 @@ def public_name(source: int | str) -> str:
 class LiveSource:
     """A camera index or device, a URL, or a GStreamer pipeline, drained by a thread so that no frame queues.
 
-    Iterating gives (capture time, frame) until `close`, waiting through drops. The time is `time.time()` at the
-    frame's arrival. A source that cannot be opened at first raises OSError.
+    Iterating gives (capture time, frame) until `close`, waiting through drops. The time is `time.time()` at
+    the frame's arrival. A source that cannot be opened at first raises OSError.
     """
 
     def __init__(self, source: int | str, timeout: float = 5.0) -> None:
@@ -71,7 +71,7 @@ class LiveSource:
         if capture is None:
             advice = "is plugged in and free" if self._kind == "camera" else "is right, credentials included"
             raise OSError(f"no video from {self.name}; check that it {advice}")
-        if self._kind != "camera" and capture.get(cv2.CAP_PROP_FRAME_COUNT) > 1 and "rtsp" not in str(source):
+        if self._is_recording(capture):
             capture.release()
             raise ValueError(
                 f"{self.name} plays a recording; give it as a local file, so that no frame is lost"
@@ -81,7 +81,7 @@ class LiveSource:
         self._thread.start()
 
     def read(self, timeout: float | None = None) -> tuple[float, np.ndarray] | None:
-        """The newest frame not yet read, with its capture time. None once closed, or after `timeout` seconds."""
+        """The newest unread frame, with its capture time. None once closed, or after `timeout` seconds."""
         with self._changed:
             self._changed.wait_for(lambda: self._newest or self._closed.is_set(), timeout)
             newest, self._newest = self._newest, None
@@ -119,10 +119,25 @@ class LiveSource:
             )
         if capture.isOpened():
             keep_16_bits(capture)
+            if self._kind == "stream" and not self._is_recording(capture):
+                self._skip_backlog(capture)
             if self._take(capture):
                 return capture
         capture.release()
         return None
+
+    def _is_recording(self, capture: cv2.VideoCapture) -> bool:
+        is_paced = self._kind == "camera" or str(self._source).lower().startswith("rtsp")
+        return not is_paced and capture.get(cv2.CAP_PROP_FRAME_COUNT) > 1
+
+    def _skip_backlog(self, capture: cv2.VideoCapture) -> None:
+        """Frames pile up while FFmpeg probes a new stream. They are told by coming faster than they play."""
+        deadline, last = time.monotonic() + self._timeout, None
+        while capture.grab() and (now := time.monotonic()) < deadline:
+            position = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            if last and now - last[0] > (position - last[1]) / 2:
+                return
+            last = now, position
 
     def _take(self, capture: cv2.VideoCapture) -> bool:
         try:

@@ -1,5 +1,6 @@
 """A window in which the user draws a box, and watches it being followed."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -18,8 +19,9 @@ _SMALLEST_DRAG = 2  # px; less is a click
 
 def has_display() -> bool:
     """Asked in another process, because Qt aborts the one in which it finds no display."""
-    script = "import cv2, os\nif os.name == 'posix': import resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0))"
-    probe = [sys.executable, "-c", f"{script}\ncv2.namedWindow({_TITLE + ' probe'!r})"]
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        return False
+    probe = [sys.executable, "-c", "import cv2; cv2.namedWindow('probe')"]
     return subprocess.run(probe, capture_output=True).returncode == 0
 
 

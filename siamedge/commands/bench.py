@@ -103,6 +103,8 @@ def print_report(report: dict[str, Any]) -> None:
     for name, row in sensors.items():
         if row["throttling"]:
             print(f"Throttling during {name}: {'; '.join(row['throttling'])}")
+    if report["core_share"] < 0.85:
+        print(f"\nDo not trust these timings: other programs left only {report['core_share']:.0%} of a core.")
     for name, reason in report["skipped"].items():
         print(f"Skipped {name}: {reason}")
 

@@ -1,0 +1,42 @@
+import json
+
+import cv2
+import pytest
+
+from benchmarks.speed.suite import TARGET_COUNTS
+from runtime.model import BUNDLED_MODEL, load_model, save_model
+from siamedge.commands.bench import print_report
+
+
+def test_the_report_is_whole_and_is_printed_and_drawn(siamedge, capfd, tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmarks.speed.suite.TARGET_COUNTS", TARGET_COUNTS[:2])
+    monkeypatch.setattr("benchmarks.speed.timing.WARM_UP_STEPS", 1)
+    model = load_model(BUNDLED_MODEL)
+    save_model(tmp_path / "mine", model.spec, {name: model.read(name) for name in model.digests})
+    words = ("--model", "mine", "--backend", "onnxruntime", "--frames", 3, "--plot", "speed.png")
+    report = json.loads(siamedge("bench", *words, "--json"))
+
+    (row,) = report["trackers"].values()
+    assert (row["backend"], row["precision"], row["found"], row["frames"]) == ("onnxruntime", "fp32", 1, 3)
+    assert all(part["median_ms"] > 0 for part in row["parts"].values())
+    assert list(row["targets"]) == ["1", "2"] and len(row["scenes"]) == 5
+    for name, peer in report["peers"].items():
+        assert row["speedup"][name] == pytest.approx(peer["median_ms"] / row["median_ms"])
+    assert cv2.imread("speed.png").std() > 10
+
+    report["machine"]["jetson"] = {"board": "Orin", "power_mode": None}
+    row["jetson"] = dict.fromkeys(["gpu_load", "celsius", "watts", "frames_per_joule"], None)
+    row["jetson"]["throttling"] = ["it reached 99 C"]
+    print_report(report)
+    printed = capfd.readouterr().out
+    assert (
+        "power mode    missing" in printed
+        and "Throttling during onnxruntime fp32: it reached 99 C" in printed
+    )
+
+
+def test_a_back_end_that_cannot_run_is_an_error(siamedge, monkeypatch):
+    monkeypatch.setattr("export.variants.available_backends", lambda _: [])
+    monkeypatch.setattr("export.variants.gpu_present", lambda: False)
+    monkeypatch.setattr("export.variants.BUNDLED_MODEL", None)
+    assert "no back end is installed" in siamedge.fails("bench")

@@ -1,0 +1,101 @@
+import json
+import shutil
+import zipfile
+from dataclasses import replace
+
+import cv2
+import pytest
+
+from runtime.model import load_model, save_model
+from tests.video_support.footage import panning, write_images, write_rows, write_sequence
+
+RUN = ("eval", "data", "--backend", "onnxruntime", "--jobs", 1, "--json")
+
+
+@pytest.fixture
+def data(tmp_path):
+    for name, step in {"slow": 1, "fast $x_$": 4}.items():
+        write_sequence(tmp_path / "data" / name, 14, step)
+    return tmp_path / "data"
+
+
+def test_struck_on_otb100_gives_the_published_figures(siamedge, shared_data, caplog):
+    root = shared_data / "reference-results/otb100"
+    report = json.loads(siamedge("eval", root / "groundtruth", "--results", root / "Struck", "--json"))
+    assert (report["auc"], report["precision"]) == pytest.approx((0.4625, 0.6404), abs=5e-5)
+    assert "ClifBar.txt covers 329 of 472" in caplog.text
+
+
+def test_dasiamrpn_on_vot2018_gives_the_published_figures(siamedge, shared_data):
+    root = shared_data / "reference-results/vot2018"
+    report = json.loads(siamedge("eval", root / "VOT2018.json", "--results", root / "DaSiamRPN", "--json"))
+    assert (report["accuracy"], report["eao"]) == pytest.approx((0.586, 0.383), abs=0.005)
+    assert (report["failures"], round(report["robustness"], 3)) == (59, 0.276)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "measure"), [("ope", "auc"), ("vot", "accuracy"), ("long-term", "f_score")]
+)
+def test_a_model_is_scored_and_its_files_score_the_same(siamedge, data, protocol, measure):
+    report = json.loads(siamedge(*RUN, "--protocol", protocol, "--starts", 2, "--out", "results"))
+    assert report[measure] > 0.6
+    assert json.loads(siamedge(*RUN, "--protocol", protocol, "--results", "results/siamedge")) == report
+
+
+def test_processes_give_the_same_boxes(siamedge, data):
+    alone, together = (json.loads(siamedge(*RUN, "--jobs", jobs, "--out", jobs)) for jobs in (1, 2))
+    assert alone["trackers"]["siamedge"]["by_sequence"] == together["trackers"]["siamedge"]["by_sequence"]
+
+
+def test_a_run_resumes_but_never_with_another_model_or_other_truth(siamedge, data, tmp_path):
+    model = load_model()
+    files = {name: model.read(name) for name in model.digests}
+    save_model(tmp_path / "mine", model.spec, files)
+    command, result = (*RUN, "--model", "mine", "--out", "results"), tmp_path / "results/mine/slow.txt"
+    siamedge(*command, "--only", "SLO*")
+    written = result.stat().st_ino
+    assert json.loads(siamedge(*command))["sequences"] == 2 and result.stat().st_ino == written
+
+    write_rows(data / "slow/groundtruth.txt", panning(14, 1)[1] + 1)
+    before = result.read_text()
+    siamedge(*command)
+    assert result.read_text() != before
+
+    cached = json.loads(siamedge(*RUN, "--model", "mine"))["trackers"]["mine"]["results"]
+    save_model(tmp_path / "mine", replace(model.spec, identity="retrained"), files)
+    assert "from another model" in siamedge.fails(*command)
+    assert json.loads(siamedge(*RUN, "--model", "mine"))["trackers"]["mine"]["results"] != cached
+
+
+def test_several_trackers_are_tabled_and_drawn(siamedge, data, tmp_path):
+    for folder in data.iterdir():
+        write_rows(tmp_path / "_still $a^$" / f"{folder.name}.txt", [panning(1)[1][0]] * 14)
+        write_rows(tmp_path / "_still $a^$/times" / f"{folder.name}_time.txt", [0.01] * 14)
+    shutil.copytree(tmp_path / "_still $a^$", tmp_path / "copy")
+    printed = siamedge("eval", data, "--results", "_still $a^$", "copy", "--plots", "plots")
+    assert "Worst for copy: fast $x_$" in printed and " 100\n" in printed
+    for name in ("success", "precision", "speed", "worst"):
+        assert cv2.imread(f"plots/{name}.png").std() > 10
+
+
+def test_a_test_set_gives_an_archive_for_its_server(siamedge, tmp_path):
+    frames, boxes = panning(4)
+    write_rows(write_images(tmp_path / "data/GOT-10k_Test_000001", frames) / "groundtruth.txt", boxes[:1])
+    with zipfile.ZipFile(json.loads(siamedge(*RUN))["submissions"][0]) as archive:
+        stem = "GOT-10k_Test_000001/GOT-10k_Test_000001"
+        assert archive.namelist() == [f"{stem}_001.txt", f"{stem}_time.txt"]
+        assert len(archive.read(f"{stem}_001.txt").splitlines()) == 4
+
+
+def test_results_that_do_not_fit_get_no_score(siamedge, data, tmp_path):
+    command, boxes = ("eval", data / "slow", "--results", "theirs"), panning(14)[1]
+    write_rows(tmp_path / "theirs/other.txt", boxes)
+    assert "no results for slow" in siamedge.fails(*command)
+    write_rows(tmp_path / "theirs/slow.txt", boxes[1:])
+    assert "slow.txt has 13 rows, but slow has 14 frames" in siamedge.fails(*command)
+    write_rows(tmp_path / "theirs/slow.txt", boxes)
+    assert "slow.txt holds one-pass results" in siamedge.fails(*command, "--protocol", "vot")
+    assert "confidence" in siamedge.fails(*command, "--protocol", "long-term")
+    write_rows(tmp_path / "theirs/slow.txt", [1, *boxes[2:], 2])
+    assert "holds results with resets" in siamedge.fails(*command)
+    assert "holds no peer" in siamedge.fails(*command, "--peers", "theirs")

@@ -1,0 +1,133 @@
+import csv
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from benchmarks.clip import DEMO_LAST_BOX
+from runtime import Tracker
+from runtime.geometry import iou
+from runtime.video import read_frames
+from tests.video_support.footage import panning, write_images, write_video
+from tests.video_support.rtsp import PASSWORD, Camera
+
+FRAMES, BOXES = panning(10)
+BOX = ",".join(map(str, BOXES[0]))
+TRACK = ("track", "--backend", "onnxruntime")
+PROCESS = [sys.executable, "-m", "siamedge", *TRACK]
+
+
+def boxes_of(rows):
+    return np.array([[float(row[key]) for key in "xywh"] for row in rows])
+
+
+@pytest.fixture
+def clip(tmp_path):
+    return write_video(tmp_path / "clip.avi", FRAMES)
+
+
+def test_each_box_gets_its_solo_track_and_every_frame_a_row(siamedge, clip, tmp_path):
+    siamedge(*TRACK, clip, "--box", BOX, "--box", "-5,10,40,40", "--out", "a/b.csv", "--video", "a/c.mp4")
+    rows = list(csv.DictReader((tmp_path / "a/b.csv").read_text().splitlines()))
+    assert [(row["frame"], row["id"]) for row in rows] == [(str(n), key) for n in range(10) for key in "01"]
+    assert float(rows[-1]["time"]) == pytest.approx(9 / 25)
+    first, *later = read_frames(clip)
+    with Tracker(backend="onnxruntime") as tracker:
+        tracker.init(first, BOXES[0])
+        np.testing.assert_allclose(boxes_of(rows[2::2]), [tracker.update(f)[1] for f in later], atol=0.006)
+    assert len(list(read_frames(tmp_path / "a/c.mp4"))) == 10
+
+
+@pytest.mark.parametrize("words", [["(144, 37, 45, 114)"], ["144,", "37,", "45,", "114"], ["144 37 45 114"]])
+def test_boxes_as_people_type_them_before_the_source(siamedge, clip, words):
+    assert siamedge(*TRACK, "--box", *words, clip).splitlines()[1].endswith("144.00,37.00,45.00,114.00")
+
+
+def test_a_folder_of_thermal_frames_is_tracked_and_drawn(siamedge, tmp_path):
+    write_images(tmp_path / "ir", [7000 + 4 * frame[..., 1].astype(np.uint16) for frame in FRAMES], "{}.png")
+    rows = csv.DictReader(siamedge(*TRACK, "ir", "--box", BOX, "--video", "ir.avi").splitlines())
+    assert iou(boxes_of(rows), BOXES).min() > 0.5
+    assert next(read_frames(tmp_path / "ir.avi"))[:, :100].std() > 10
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["missing.mp4", "--box", BOX], "No such file"),
+        (["clip.avi", "--box", "1,2,3"], "four numbers"),
+        (["clip.avi", "--box", "900,900,40,40"], "outside"),
+        (["clip.avi", "--box", BOX, "--video", "link.avi"], "is an input"),
+        (["clip.avi", "--box", BOX, "--out", "clip.avi"], "no name for a CSV"),
+        (["clip.avi", "--box", BOX, "--video", "a.gif"], "must end in"),
+        (["clip.avi", "--box", BOX, "--out", "clip.avi/a.csv"], "cannot be written"),
+        (["clip.avi"], "no display"),
+        (["videotestsrc", "!", "appsink", "--box", BOX], "in quotes"),
+    ],
+)
+def test_bad_input_gets_one_line_and_destroys_nothing(siamedge, clip, tmp_path, monkeypatch, words, cause):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
+    (tmp_path / "link.avi").symlink_to(clip)
+    (tmp_path / "old.csv").write_text("kept")
+    (tmp_path / "old.mp4").write_text("kept")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert cause in siamedge.fails(*TRACK, "--out", "old.csv", "--video", "old.mp4", *words)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()} == before
+
+
+def test_a_video_that_was_cut_short_is_pointed_out(siamedge, clip, caplog):
+    clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
+    siamedge(*TRACK, clip, "--box", BOX)
+    assert "of the 10 frames it claims" in caplog.text
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_stopping_a_stream_leaves_a_whole_csv_and_a_playable_video(tmp_path, stop):
+    began = time.time()
+    with Camera(lambda _: FRAMES[0]) as camera:
+        command = [*PROCESS, camera.url, "--box", BOX, "--video", tmp_path / "live.mp4"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+            lines = [process.stdout.readline() for _ in range(10)]
+            process.send_signal(stop)
+            lines += process.stdout
+            errors = process.stderr.read()
+    rows = list(csv.DictReader(lines))
+    assert process.returncode == 130 and errors.startswith("Tracked") and PASSWORD not in errors
+    assert iou(boxes_of(rows), BOXES[0]).min() > 0.5
+    assert all(began < float(row["time"]) < time.time() for row in rows)
+    assert abs(len(list(read_frames(tmp_path / "live.mp4"))) - len(rows)) <= 1
+
+
+@pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool")
+def test_a_box_is_drawn_in_the_window(clip):
+    server = subprocess.Popen(
+        ["Xvfb", "-displayfd", "1", "-nolisten", "tcp"], stdout=subprocess.PIPE, text=True
+    )
+    environment = {**os.environ, "DISPLAY": f":{server.stdout.readline().strip()}"}
+    process = subprocess.Popen([*PROCESS, clip], stdout=subprocess.PIPE, text=True, env=environment)
+    try:
+        find = "xdotool search --sync --onlyvisible --name drag.a.box "
+        drag = "mousemove --window %1 144 37 mousedown 1 sleep 0.1 mousemove --window %1 189 151 mouseup 1"
+        for _ in range(30):  # until the picture is up
+            subprocess.run(["timeout", "2", *(find + "sleep 0.3 " + drag).split()], env=environment)
+            if process.poll() is not None:
+                break
+        rows = list(csv.DictReader(process.communicate(timeout=30)[0].splitlines()))
+    finally:
+        process.kill()
+        server.terminate()
+        server.communicate()
+    assert len(rows) == 10 and iou(boxes_of(rows)[0], BOXES[0]) > 0.9
+
+
+def test_the_demo_follows_its_walker_to_the_end(siamedge, tmp_path):
+    assert " FPS" in siamedge("demo")
+    *_, last = frames = list(read_frames(tmp_path / "out/demo.mp4"))
+    x, y, w, h = map(int, DEMO_LAST_BOX)
+    around = last[y - 8 : y + h + 8, x - 8 : x + w + 8].astype(int)
+    assert len(frames) == 75 and (around[..., 1] - around[..., 2] > 100).sum() > 2 * h
