@@ -37,7 +37,7 @@ def open_toolchain(target: str | None = None) -> Toolchain:
         try:
             gpu = open_gpu()
         except BackendError as error:
-            raise BackendError(f"{error}. To build without a GPU, name one: --target sm_86") from None
+            raise BackendError(f"{error} (to build without a GPU, name one: --target sm_86)") from None
         return Toolchain(load_library(TENSORRT), gpu.architecture, gpu.name)
     try:
         library = load_library(TENSORRT_RTX)
@@ -129,7 +129,7 @@ def _timing_cache(toolchain: Toolchain, config: Any) -> Iterator[None]:
         config.set_timing_cache(cache, False)
     yield
     with whole_file(path) as scratch:
-        scratch.write_bytes(bytes(config.get_timing_cache().serialize()))
+        scratch.write_bytes(bytes(cache.serialize()))
 
 
 @contextmanager

@@ -211,9 +211,6 @@ class IBuilderConfig(Imitation):
         self._cache = cache
         return True
 
-    def get_timing_cache(self):
-        return self._cache
-
 
 class ITimingCache(Imitation):
     def __init__(self, content):

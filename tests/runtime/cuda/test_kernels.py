@@ -28,8 +28,8 @@ def test_nvrtc_makes_machine_code(architecture):
 
 
 def test_a_failed_compilation_gives_the_compilers_reason():
-    with pytest.raises(BackendError, match=r"sm_53.*gpu-architecture"):
-        compile_cubin(cropping.PROGRAM, "sm_53")
+    with pytest.raises(BackendError, match=r"sm_1.*gpu-architecture"):
+        compile_cubin(cropping.PROGRAM, "sm_1")
 
 
 def run_correlation(stream, geometry, features, kernels):
