@@ -14,6 +14,7 @@ import runtime
 from runtime.backends import available_backends, open_backend
 from runtime.geometry import Box
 from runtime.model import BUNDLED_MODEL, MANIFEST, Model, engine_cache_folder, load_model
+from runtime.video.recording import silence_opencv
 
 GPU_BACKENDS = ("tensorrt", "onnxruntime-cuda")
 
@@ -56,6 +57,7 @@ class OpenCVEntrant:
         return f"cv2.Tracker{self.kind}"
 
     def open(self, stack: ExitStack) -> Callable[[], SingleTracker]:
+        silence_opencv()
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())
         cv2.setNumThreads(self.threads)
         return lambda: _OpenCVTracker(self)

@@ -36,7 +36,7 @@ def start_shifts(name: str, starts: int) -> np.ndarray:
     """(starts, 4) to add to the first box: under a pixel, and the same for every tracker."""
     shifts = np.zeros((starts, 4))
     if starts > 1:
-        shifts[:, :2] = np.random.default_rng(zlib.crc32(name.encode())).uniform(-0.5, 0.5, (starts, 2))
+        shifts[:, :2] = np.random.default_rng(zlib.crc32(name.encode())).uniform(-0.7, 0.7, (starts, 2))
     return shifts
 
 

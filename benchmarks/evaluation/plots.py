@@ -52,7 +52,7 @@ def _plot_worst(path: Path, scores: dict[str, Score], title: str) -> None:
         bars = [axes.barh(rows + i * thickness, row[shown], thickness) for i, row in enumerate(values)]
         axes.set_yticks(rows + 0.4 - thickness / 2, [names[i] for i in shown])
         axes.invert_yaxis()
-        axes.legend(bars, list(scores))
+        figure.legend(bars, list(scores), loc="outside lower center", ncols=3, frameon=False)
         measure = _HEADLINES[_headline(scores)].replace("EAO", "Mean overlap")
         axes.set(title=f"{title}: worst sequences", xlabel=measure, xlim=(0, 1))
         axes.grid(axis="x")

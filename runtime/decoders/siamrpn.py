@@ -27,7 +27,7 @@ class Proposals:
     size_penalty: float = 0.05  # on changes of scale and aspect
     centre_weight: float = 0.42  # of the Hann window, against the score
     size_rate: float = 0.38  # how far the size moves towards a box of score 1
-    min_side: float = 10.0  # px of the frame
+    smallest_side: float = 10.0  # px of the frame
 
 
 class _PysotFraming(WholePixelFraming):
@@ -69,7 +69,7 @@ class SiamRPNDecoder(PublishedDecoder):
         return Sighting(
             window.cx + x * step,
             window.cy + y * step,
-            max(expected.w + rate * (float(w[best]) - expected.w), proposals.min_side),
-            max(expected.h + rate * (float(h[best]) - expected.h), proposals.min_side),
+            max(expected.w + rate * (float(w[best]) - expected.w), proposals.smallest_side),
+            max(expected.h + rate * (float(h[best]) - expected.h), proposals.smallest_side),
             float(scores[best]),
         )

@@ -27,7 +27,15 @@ class CascadeStage(nn.Module):
         self.keeps_features = keeps_features
 
     def forward(self, features: Tensor, kernels: Tensor) -> Tensor:
-        response = self.normalise(depthwise_xcorr(features, kernels, _KERNEL_SIDE // 2))
+        norm, pad = self.normalise, _KERNEL_SIDE // 2
+        if norm.training:
+            response = norm(depthwise_xcorr(features, kernels, pad))
+        else:
+            # Exporters fold a batch norm only into constant weights, so here it is folded into the kernels.
+            assert norm.running_mean is not None and norm.running_var is not None
+            scale = norm.weight / (norm.running_var + norm.eps).sqrt()
+            shift = norm.bias - norm.running_mean * scale
+            response = depthwise_xcorr(features, kernels * scale.view(1, -1, 1, 1), pad) + shift.view(1, -1, 1, 1)
         return self.fuse(torch.cat([features, response], 1) if self.keeps_features else response).relu()
 
 

@@ -36,6 +36,7 @@ def test_a_consumer_that_pauses_skips_to_the_newest_frame(camera):
         assert len(seen) < 10  # a queue would give all 60
         assert paused < captured < time.time()
         assert source.read(0.05) is None  # and no frame comes twice
+        camera.limit = 10**9  # or closing would wait for the stalled read
     assert list(source) == []
 
 

@@ -20,7 +20,7 @@ def perfect_maps(corners):
     y, x = torch.meshgrid(*[torch.arange(16) * 8.0] * 2, indexing="ij")
     left, top, right, bottom = corners[0]
     distances = torch.stack([x - left, y - top, right - x, bottom - y])
-    logits = torch.where(distances.amin(0) > 5, 9.0, -9.0)
+    logits = torch.where(distances.amin(0) > 12, 2.0, -4.0)
     return torch.cat([logits[None], (distances.clamp(min=0.1) / DISTANCE_UNIT).log()])[None]
 
 
@@ -41,12 +41,26 @@ def test_the_cascade_has_the_depth_asked_for(cascade):
     assert network.search(images, kernels).shape == (2, 5, 16, 16)
 
 
+def test_each_branch_computes_at_run_time_what_it_did_in_training():
+    torch.manual_seed(0)
+    network = AnchorFreeNetwork(width=16, tower=1)
+    images = torch.randint(0, 256, (4, 64, 64, 3), dtype=torch.uint8)
+    templates = images // 4
+    with torch.no_grad():
+        for _ in range(250):
+            network(templates, images)
+        trained = network(templates, images)
+        torch.testing.assert_close(network.eval()(templates, images), trained, atol=0.03, rtol=0)
+
+
 @pytest.mark.parametrize("loss", LOSSES.values())
 def test_the_right_answer_has_the_lowest_loss(loss):
     present = torch.tensor([True])
-    right = loss(perfect_maps(CORNERS), CORNERS, present, 8)
-    for shift in torch.cat([torch.eye(4), -torch.eye(4)]) * 6:
-        assert right < loss(perfect_maps(CORNERS + shift), CORNERS, present, 8)
+    maps = perfect_maps(CORNERS)
+    right = loss(maps, CORNERS, present, 8)
+    assert right < loss(torch.cat([maps[:, :1].roll(2, -1), maps[:, 1:]], 1), CORNERS, present, 8)
+    for shift in torch.cat([torch.eye(4), -torch.eye(4)]) * 3:
+        assert right < loss(torch.cat([maps[:, :1], perfect_maps(CORNERS + shift)[:, 1:]], 1), CORNERS, present, 8)
     assert right < loss(perfect_maps(CORNERS), CORNERS, ~present, 8)
 
 

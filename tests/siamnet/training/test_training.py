@@ -25,7 +25,7 @@ def weights(path):
 
 
 def test_training_learns_and_keeps_the_best(recipe, clips, tmp_path):
-    recipe = replace(recipe, pairs=640, batch=8, validation=[str(clips)], validation_frames=6)
+    recipe = replace(recipe, pairs=640, batch=8, validation=[str(clips)], validation_frames=6, tracking={"lost_below": 0})
     history = loop.train(recipe, tmp_path, workers=0).history
     assert history == json.loads((tmp_path / loop.HISTORY).read_text())
     assert history[-1]["loss"] < 0.8 * history[0]["loss"]
