@@ -88,7 +88,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         model, sequences = load_model(arguments.model), select(read_dataset(arguments.dataset), [])
         runners = {branch: HalfRunner(graph) for branch, graph in read_float_graphs(model).items()}
         backends = {"FP32": open_backend(model, "onnxruntime"), "FP16": RunnerBackend(model.spec, runners)}
-        teams: list[list[SingleTracker]] = [[Tracker(backend=backend) for _ in range(arguments.starts)] for backend in backends.values()]
+        teams: list[list[SingleTracker]] = [
+            [Tracker(backend=backend) for _ in range(arguments.starts)] for backend in backends.values()
+        ]
         runs = [follow(sequence, teams, "ope") for sequence in tqdm(sequences, leave=False, disable=None)]
     except (ValueError, OSError) as error:
         sys.exit(f"{parser.prog}: {error}")

@@ -1,0 +1,92 @@
+import json
+from itertools import islice
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+
+from benchmarks.clip import DEMO_BOX, DEMO_CLIP, DEMO_LAST_BOX
+from calib import calibrate
+from calib.ranges import BUNDLED_RANGES
+from runtime import Tracker
+from runtime.backends import available_backends
+from runtime.geometry import iou
+from runtime.model import load_model
+from runtime.video import read_frames
+
+
+def frame_folder(folder, frames):
+    folder.mkdir()
+    for index, frame in enumerate(frames):
+        cv2.imwrite(str(folder / f"{index}.jpg"), frame)
+    return folder
+
+
+@pytest.mark.parametrize("backend", available_backends(load_model()))
+def test_the_bundled_ranges_give_a_model_that_tracks(bundled_int8, backend):
+    frames = read_frames(DEMO_CLIP)
+    with Tracker(bundled_int8.model.folder, backend) as tracker:
+        tracker.init(next(frames), DEMO_BOX)
+        results = [tracker.update(frame) for frame in frames]
+    assert all(found for found, _ in results) and iou(results[-1][1], DEMO_LAST_BOX) > 0.55
+
+
+@pytest.mark.parametrize("branch", ["template", "search"])
+def test_most_multiply_adds_are_int8(bundled_int8, branch):
+    model = onnx.load_from_string(bundled_int8.model.read(f"{branch}.onnx"))
+    graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    shapes = {v.name: [axis.dim_value for axis in v.type.tensor_type.shape.dim] for v in graph.value_info}
+    shapes |= {tensor.name: tensor.dims for tensor in graph.initializer}
+    integer = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+    cells = 64 if branch == "template" else 256
+    work = {True: 0, False: 0}
+    for node in graph.node:
+        if node.op_type == "Conv":
+            area = np.prod(shapes.get(node.output[0], [0] * 4)[2:]) or cells
+            work[integer.issuperset(node.input[:2])] += np.prod(shapes[node.input[1]]) * area
+    assert work[True] / sum(work.values()) >= 0.8
+
+
+def test_unlabelled_footage_calibrates_and_its_ranges_rebuild_the_same_model(siamedge, tmp_path):
+    footage = frame_folder(tmp_path / "footage", islice(read_frames(DEMO_CLIP), 18))
+    assert "mean overlap" in siamedge("calibrate", footage, "--out", "first")
+    siamedge("calibrate", "first/ranges.json", "--out", "second")
+    first, second = load_model(tmp_path / "first"), load_model(tmp_path / "second")
+    assert first.spec.precision == "int8" and first.digests == second.digests
+    assert first.read("ranges.json") != BUNDLED_RANGES.read_bytes()
+
+
+@pytest.mark.parametrize("noise", [0, 3])
+def test_black_footage_is_refused(siamedge, tmp_path, noise):
+    frames = np.random.default_rng(0).integers(0, noise + 1, (12, 120, 160, 3), np.uint8)
+    assert "blank" in siamedge.fails("calibrate", frame_folder(tmp_path / "black", frames), "--out", "int8")
+    assert not (tmp_path / "int8").exists()
+
+
+def test_ranges_that_spoil_tracking_are_refused(tmp_path):
+    document = json.loads(BUNDLED_RANGES.read_bytes())
+    peaks = document["search"]["peaks"]
+    document["search"]["peaks"] = {name: [value / 12 for value in own] for name, own in peaks.items()}
+    (tmp_path / "ranges.json").write_text(json.dumps(document))
+    with pytest.raises(ValueError, match=r"clearly worse.*FP16"):
+        calibrate(load_model(), [tmp_path / "ranges.json"], tmp_path / "int8")
+    assert not (tmp_path / "int8").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"identity": "0"}, "other weights"), ({"format": 99}, "format 99"), ({"search": {}}, "damaged")],
+)
+def test_foreign_or_damaged_ranges_are_refused(siamedge, tmp_path, change, cause):
+    (tmp_path / "ranges.json").write_text(json.dumps(json.loads(BUNDLED_RANGES.read_bytes()) | change))
+    assert cause in siamedge.fails("calibrate", "ranges.json", "--out", "int8")
+
+
+def test_missing_footage_and_an_int8_source_are_named(siamedge, bundled_int8, tmp_path):
+    (tmp_path / "empty").mkdir()
+    assert "nowhere.mp4" in siamedge.fails("calibrate", "nowhere.mp4", "--out", "int8")
+    assert "no videos or images" in siamedge.fails("calibrate", "empty", "--out", "int8")
+    assert "already INT8" in siamedge.fails(
+        "calibrate", "--model", bundled_int8.model.folder, "--out", "int8"
+    )
