@@ -1,11 +1,14 @@
 """The network of Ding et al. (2023). Its maps are a logit and the logs of four distances, for each cell."""
 
+from dataclasses import asdict
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
+from runtime.decoders.anchorfree import Ranking
 from runtime.framing import Framing
+from runtime.target import Rules
 
 from ..layers import conv_bn, depthwise_xcorr
 from ..network import SiameseNetwork
@@ -35,7 +38,9 @@ class CascadeStage(nn.Module):
             assert norm.running_mean is not None and norm.running_var is not None
             scale = norm.weight / (norm.running_var + norm.eps).sqrt()
             shift = norm.bias - norm.running_mean * scale
-            response = depthwise_xcorr(features, kernels * scale.view(1, -1, 1, 1), pad) + shift.view(1, -1, 1, 1)
+            response = depthwise_xcorr(features, kernels * scale.view(1, -1, 1, 1), pad) + shift.view(
+                1, -1, 1, 1
+            )
         return self.fuse(torch.cat([features, response], 1) if self.keeps_features else response).relu()
 
 
@@ -78,7 +83,7 @@ class AnchorFreeNetwork(SiameseNetwork):
             "loss": loss,
         }
         self.framing = Framing(64, 128, aspect_power=aspect_power, min_side=min_side)
-        self.settings = {"min_side": min_side}
+        self.settings = {"min_side": min_side, **asdict(Ranking()), **asdict(Rules())}
         self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN_BGR).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("gain", 1 / torch.tensor(_IMAGENET_STD_BGR).view(1, 3, 1, 1), persistent=False)
         self.backbone = MobileNetV3()

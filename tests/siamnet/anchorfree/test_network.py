@@ -9,28 +9,33 @@ from runtime.decoders.anchorfree import DISTANCE_UNIT
 from runtime.decoders.base import Sighting
 from runtime.geometry import Window
 from runtime.model import load_model
+from siamnet.anchorfree.backbone import TwinNorm
 from siamnet.anchorfree.loss import LOSSES
-from siamnet.anchorfree.network import AnchorFreeNetwork
+from siamnet.anchorfree.network import AnchorFreeNetwork, CascadeStage
 from siamnet.layers import depthwise_xcorr
 
 CORNERS = torch.tensor([[41.0, 27.0, 78.0, 70.0]])
 
 
-def perfect_maps(corners):
+def perfect_maps(corners, margin=5):
     y, x = torch.meshgrid(*[torch.arange(16) * 8.0] * 2, indexing="ij")
     left, top, right, bottom = corners[0]
     distances = torch.stack([x - left, y - top, right - x, bottom - y])
-    logits = torch.where(distances.amin(0) > 12, 2.0, -4.0)
+    logits = torch.where(distances.amin(0) > margin, 4.0, -12.0)
     return torch.cat([logits[None], (distances.clamp(min=0.1) / DISTANCE_UNIT).log()])[None]
 
 
 @pytest.mark.parametrize("pad", [0, 2])
-def test_correlation_is_its_definition(pad):
+def test_correlation_and_its_gradients_are_its_definition(pad):
     torch.manual_seed(0)
-    features, kernels = torch.randn(3, 4, 9, 9), torch.randn(3, 4, 5, 5)
+    features, kernels = (torch.randn(3, 4, side, side, requires_grad=True) for side in (9, 5))
     patches = torch.nn.functional.pad(features, [pad] * 4).unfold(2, 5, 1).unfold(3, 5, 1)
     expected = torch.einsum("ncyxij,ncij->ncyx", patches, kernels)
-    torch.testing.assert_close(depthwise_xcorr(features, kernels, pad), expected)
+    result, weights = depthwise_xcorr(features, kernels, pad), torch.randn(expected.shape)
+    torch.testing.assert_close(result, expected)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y, (features, kernels), weights) for y in (result, expected))
+    )
 
 
 @pytest.mark.parametrize("cascade", [0, 1, 3])
@@ -41,27 +46,40 @@ def test_the_cascade_has_the_depth_asked_for(cascade):
     assert network.search(images, kernels).shape == (2, 5, 16, 16)
 
 
-def test_each_branch_computes_at_run_time_what_it_did_in_training():
+def test_each_branch_is_normalised_at_run_time_as_it_was_in_training():
     torch.manual_seed(0)
-    network = AnchorFreeNetwork(width=16, tower=1)
-    images = torch.randint(0, 256, (4, 64, 64, 3), dtype=torch.uint8)
-    templates = images // 4
-    with torch.no_grad():
-        for _ in range(250):
-            network(templates, images)
-        trained = network(templates, images)
-        torch.testing.assert_close(network.eval()(templates, images), trained, atol=0.03, rtol=0)
+    norm, batches = TwinNorm(3), {True: torch.randn(8, 3, 8, 8) * 3 + 2, False: torch.randn(8, 3, 8, 8)}
+    for _ in range(300):
+        trained = [norm(batch, template) for template, batch in batches.items()]
+    deployed = [norm.eval()(batch, template) for template, batch in batches.items()]
+    torch.testing.assert_close(deployed, trained, atol=0.01, rtol=0)
 
 
-@pytest.mark.parametrize("loss", LOSSES.values())
-def test_the_right_answer_has_the_lowest_loss(loss):
-    present = torch.tensor([True])
-    maps = perfect_maps(CORNERS)
-    right = loss(maps, CORNERS, present, 8)
-    assert right < loss(torch.cat([maps[:, :1].roll(2, -1), maps[:, 1:]], 1), CORNERS, present, 8)
+def test_folding_the_norm_into_the_kernels_changes_nothing():
+    torch.manual_seed(0)
+    stage, features, kernels = CascadeStage(4, False), torch.randn(2, 4, 9, 9), torch.randn(2, 4, 5, 5)
+    for tensor in (
+        stage.normalise.weight,
+        stage.normalise.bias,
+        stage.normalise.running_mean,
+        stage.normalise.running_var,
+    ):
+        torch.nn.init.uniform_(tensor, 0.5, 2)
+    stage.eval()
+    expected = stage.fuse(stage.normalise(depthwise_xcorr(features, kernels, 2))).relu()
+    torch.testing.assert_close(stage(features, kernels), expected)
+
+
+@pytest.mark.parametrize(("name", "margin"), [("quality", 4), ("paper", 0)])
+def test_the_right_answer_has_the_lowest_loss(name, margin):
+    def loss(scored, regressed, present=True):
+        maps = torch.cat([perfect_maps(scored, margin)[:, :1], perfect_maps(regressed)[:, 1:]], 1)
+        return LOSSES[name](maps, CORNERS, torch.tensor([present]), 8)
+
+    right = loss(CORNERS, CORNERS)
+    assert right < loss(CORNERS + 16, CORNERS) and right < loss(CORNERS, CORNERS, present=False)
     for shift in torch.cat([torch.eye(4), -torch.eye(4)]) * 3:
-        assert right < loss(torch.cat([maps[:, :1], perfect_maps(CORNERS + shift)[:, 1:]], 1), CORNERS, present, 8)
-    assert right < loss(perfect_maps(CORNERS), CORNERS, ~present, 8)
+        assert right < loss(CORNERS, CORNERS + shift)
 
 
 @pytest.mark.parametrize("loss", LOSSES.values())
