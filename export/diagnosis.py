@@ -37,9 +37,25 @@ def diagnose() -> Iterator[Finding]:
     if opencv[0].status != "ok":
         yield Finding("GPU", "absent", "not checked, since the runtime needs OpenCV")
         return
-    yield from _attempt("GPU", _gpu, "install or update the NVIDIA driver, then restart")
-    yield from _attempt("TensorRT", _tensorrt, _install())
-    yield from _attempt("Engines", _cached_engines, "siamedge build")
+    yield from (gpu := list(_attempt("GPU", _gpu, "install or update the NVIDIA driver, then restart")))
+    if gpu[0].status == "ok":
+        yield from _gpu_libraries()
+    else:
+        found = [f"{name} {metadata.version(name)}" for name in _installed("tensorrt(-rtx)?")]
+        yield Finding("TensorRT", "absent", f"needs a GPU to run; installed: {', '.join(found) or 'none'}")
+
+
+def _gpu_libraries() -> Iterator[Finding]:
+    yield from _attempt("CUDA provider", _cuda_provider, 'pip install "onnxruntime-gpu[cuda,cudnn]"')
+    if _JETSON_RELEASE.exists():
+        fix = f"sudo apt install nvidia-jetpack; {_install()}"
+    else:
+        fix = f"{_install()}, which needs a driver for CUDA 13 (for 12, see docs/engines.md)"
+    yield from (needed := [*_attempt("NVRTC", _nvrtc, fix), *_attempt("TensorRT", _tensorrt, fix)])
+    if all(finding.status == "ok" for finding in needed):
+        fix = "report this output; `siamedge build --correlation native` avoids it"
+        yield from _attempt("Plugin", _plugin, fix)
+        yield from _attempt("Engines", _cached_engines, "siamedge build")
 
 
 def _attempt(topic: str, check: Callable[[], Iterator[Finding]], fix: str) -> Iterator[Finding]:
@@ -110,7 +126,7 @@ def _openvino() -> Iterator[Finding]:
 
 
 def _gpu() -> Iterator[Finding]:
-    from runtime.cuda.driver import call, open_gpu
+    from runtime.cuda.driver import driver_version, open_gpu
     from runtime.errors import BackendError
 
     try:
@@ -123,23 +139,38 @@ def _gpu() -> Iterator[Finding]:
         else:
             raise
         return
-    major, minor = divmod(call("cuDriverGetVersion"), 1000)
-    yield Finding("GPU", "ok", f"{gpu.name} ({gpu.architecture}), driver for CUDA {major}.{minor // 10}")
+    major, minor = driver_version()
+    yield Finding("GPU", "ok", f"{gpu.name} ({gpu.architecture}), driver for CUDA {major}.{minor}")
+
+
+def _cuda_provider() -> Iterator[Finding]:
+    """ONNX Runtime lists the provider whether or not the CUDA libraries and cuDNN can be loaded."""
+    import onnxruntime
+
+    from runtime.backends.onnxruntime import OnnxRuntimeBackend
+    from runtime.model import load_model
+
+    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        OnnxRuntimeBackend(load_model(), cuda=True).close()
+        yield Finding("CUDA provider", "ok", "ONNX Runtime runs the bundled model on the GPU")
+
+
+def _nvrtc() -> Iterator[Finding]:
+    from runtime.cuda.cropping import PROGRAM
+    from runtime.cuda.kernels import load_module, nvrtc_version
+
+    load_module(PROGRAM)
+    yield Finding("NVRTC", "ok", "{}.{}; the driver loads what it compiles".format(*nvrtc_version()))
 
 
 def _tensorrt() -> Iterator[Finding]:
-    from runtime.cuda import gpu_present
-
-    if not gpu_present():
-        found = [f"{name} {metadata.version(name)}" for name in _installed("tensorrt(-rtx)?")]
-        yield Finding("TensorRT", "absent", f"needs a GPU to run; installed: {', '.join(found) or 'none'}")
-        return
+    from runtime.cuda.driver import current
     from runtime.cuda.library import load_library
 
-    yield Finding("TensorRT", "ok", load_library().version)
-    yield from _attempt(
-        "Plugin", _plugin, "report this output; `siamedge build --correlation native` avoids it"
-    )
+    library = load_library()
+    with current():
+        library.start("Runtime")
+    yield Finding("TensorRT", "ok", library.version)
 
 
 def _plugin() -> Iterator[Finding]:
@@ -150,11 +181,8 @@ def _plugin() -> Iterator[Finding]:
 
 def _cached_engines() -> Iterator[Finding]:
     from runtime.backends.tensorrt import TensorRTBackend
-    from runtime.cuda import gpu_present
     from runtime.model import MANIFEST, engine_cache_folder, load_model
 
-    if not gpu_present():
-        return
     folder = engine_cache_folder(load_model())
     if not (folder / MANIFEST).exists():
         yield Finding("Engines", "absent", "none for the bundled model", "siamedge build")

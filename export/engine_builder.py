@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +11,10 @@ import onnx
 from tqdm import tqdm
 
 from export.half import to_half
-from runtime.cuda.driver import open_gpu, require
+from runtime.cuda import cropping
+from runtime.cuda.driver import current, open_gpu, require
 from runtime.cuda.engine import PROFILES
+from runtime.cuda.kernels import load_module
 from runtime.cuda.library import TENSORRT, TENSORRT_RTX, Library, load_library
 from runtime.errors import BackendError
 from runtime.files import cache_folder, whole_file
@@ -30,6 +32,10 @@ class Toolchain(NamedTuple):
     def strongly_typed(self) -> bool:
         return self.library.name == TENSORRT_RTX or self.library.release >= _STRONG_TYPING_COMPLETE
 
+    def context(self) -> AbstractContextManager[None]:
+        """TensorRT works in its thread's current context, and the plugin's kernels are in the primary one."""
+        return nullcontext() if self.gpu is None else current()
+
 
 def open_toolchain(target: str | None = None) -> Toolchain:
     """TensorRT for this machine's GPU, or TensorRT-RTX for the architecture `target`, such as sm_86."""
@@ -38,7 +44,10 @@ def open_toolchain(target: str | None = None) -> Toolchain:
             gpu = open_gpu()
         except BackendError as error:
             raise BackendError(f"{error} (to build without a GPU, name one: --target sm_86)") from None
-        return Toolchain(load_library(TENSORRT), gpu.architecture, gpu.name)
+        library = load_library(TENSORRT)
+        # Inside the plugin, a fault in NVRTC would show only minutes later, as a layer that cannot be built.
+        load_module(cropping.PROGRAM)
+        return Toolchain(library, gpu.architecture, gpu.name)
     try:
         library = load_library(TENSORRT_RTX)
     except BackendError:
@@ -71,21 +80,26 @@ def _link_unversioned_library() -> None:
 
 def build_plan(toolchain: Toolchain, graph: onnx.ModelProto, precision: str, title: str) -> bytes:
     """`graph` is float32, with Q/DQ nodes if `precision` is int8."""
+
+    def build(typed: onnx.ModelProto) -> bytes:
+        with toolchain.context():
+            return _build(toolchain, typed, precision, title)
+
     if precision == "fp32" or not toolchain.strongly_typed:
-        return _build(toolchain, graph, precision, title)
+        return build(graph)
     try:
-        return _build(toolchain, to_half(graph), precision, title)
+        return build(to_half(graph))
     except BackendError as error:
         if precision != "int8":
             raise
         # FP16 scales build on some GPUs and fail on others, Orin among them.
         warnings.warn(f"{title}: its float layers stay FP32, since with FP16 scales {error}", stacklevel=2)
-        return _build(toolchain, graph, precision, title)
+        return build(graph)
 
 
 def _build(toolchain: Toolchain, graph: onnx.ModelProto, precision: str, title: str) -> bytes:
     library, trt = toolchain.library, toolchain.library.trt
-    builder = library.checked(trt.Builder(library.logger), "start its builder")
+    builder = library.start("Builder")
     strong = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
     network = builder.create_network(strong if toolchain.strongly_typed else 0)
     parser = trt.OnnxParser(network, library.logger)  # owns the weights, so it must outlive the build
@@ -109,12 +123,15 @@ def _build(toolchain: Toolchain, graph: onnx.ModelProto, precision: str, title: 
             profile.set_shape(value.name, *((batch, *sample) for batch in batches))
         config.add_optimization_profile(profile)
 
+    def serialise() -> Any:
+        with toolchain.context():
+            return builder.build_serialized_network(network, config)
+
     # In a worker, so that Ctrl-C reaches this thread at once and the monitor can cancel the build.
     with _timing_cache(toolchain, config), ThreadPoolExecutor(1) as worker, _progress(trt, title) as monitor:
         config.progress_monitor = monitor
         library.forget_errors()
-        plan = worker.submit(builder.build_serialized_network, network, config).result()
-        return bytes(library.checked(plan, f"build {title}"))
+        return bytes(library.checked(worker.submit(serialise).result(), f"build {title}"))
 
 
 @contextmanager
@@ -128,8 +145,11 @@ def _timing_cache(toolchain: Toolchain, config: Any) -> Iterator[None]:
         cache = config.create_timing_cache(b"")
         config.set_timing_cache(cache, False)
     yield
-    with whole_file(path) as scratch:
-        scratch.write_bytes(bytes(cache.serialize()))
+    try:
+        with whole_file(path) as scratch:
+            scratch.write_bytes(bytes(cache.serialize()))
+    except OSError as error:  # a robot's home folder may be read-only
+        warnings.warn(f"the layers' timings were not kept for later builds: {error}", stacklevel=1)
 
 
 @contextmanager

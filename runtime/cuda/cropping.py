@@ -66,16 +66,7 @@ class Cropper:
                 "a CUDA frame may have neither a mask nor stream 0; its interface has one of them"
             )
         strides = tuple(interface.get("strides") or (math.prod(shape[i + 1 :]) for i in range(len(shape))))
-        ours, attributes = open_gpu().context, api().CUpointer_attribute
-        try:
-            # Memory from a pool belongs to no context.
-            owner = (
-                int(call("cuPointerGetAttribute", attributes.CU_POINTER_ATTRIBUTE_CONTEXT, address)) or ours
-            )
-        except CudaError:
-            raise ValueError(
-                f"a CUDA frame's data must be GPU memory; received address {address:#x}"
-            ) from None
+        ours, owner = open_gpu().context, _owning_context(address)
 
         # Torch declares no stream, and works on the default one unless told otherwise.
         producer = declared or _LEGACY_STREAM
@@ -86,9 +77,7 @@ class Cropper:
             with current(context):
                 call("cuStreamSynchronize", producer)
         try:
-            address = int(
-                call("cuPointerGetAttribute", attributes.CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address)
-            )
+            address = _pointer_attribute("DEVICE_POINTER", address)
         except CudaError:
             address = self._copy_from(owner, address, shape, strides)
         shared = declared if context == ours else None
@@ -123,3 +112,22 @@ class Cropper:
         destination = self._copy_address, open_gpu().context
         call("cuMemcpyPeerAsync", *destination, address - before, owner, size, self._stream.handle)
         return self._copy_address + before
+
+
+def _pointer_attribute(name: str, address: int) -> int:
+    attribute = getattr(api().CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}")
+    return int(call("cuPointerGetAttribute", attribute, address))
+
+
+def _owning_context(address: int) -> int:
+    try:
+        if owner := _pointer_attribute("CONTEXT", address):
+            return owner
+        device = _pointer_attribute("DEVICE_ORDINAL", address)  # memory from a pool belongs to no context
+    except CudaError:
+        raise ValueError(f"a CUDA frame's data must be GPU memory; received address {address:#x}") from None
+    if device:
+        raise ValueError(
+            f"the frame is on GPU {device}, and the tracker on GPU 0; choose one with CUDA_VISIBLE_DEVICES"
+        )
+    return open_gpu().context

@@ -1,10 +1,12 @@
 """The CUDA driver: checked calls, the first GPU's primary context, and what a stream owns."""
 
 import ctypes
+import gc
 import importlib
 import math
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,6 +16,8 @@ from numpy.typing import DTypeLike
 from ..errors import BackendError
 
 INSTALL_ADVICE = 'In the siamedge checkout, run: pip install ".[gpu]" (on a Jetson, see docs/jetson.md)'
+
+_pausing_collection = threading.Lock()
 
 
 class CudaError(BackendError):
@@ -61,6 +65,12 @@ def open_gpu() -> Gpu:
     return Gpu(name, f"sm_{major}{minor}", int(call("cuDevicePrimaryCtxRetain", device)))
 
 
+def driver_version() -> tuple[int, int]:
+    """The newest CUDA that the driver supports."""
+    major, rest = divmod(call("cuDriverGetVersion"), 1000)
+    return major, rest // 10
+
+
 def gpu_present() -> bool:
     """Whether the CUDA bindings are installed and see a GPU. It creates no context."""
     try:
@@ -78,6 +88,19 @@ def current(context: int | None = None) -> Iterator[None]:
         yield
     finally:
         call("cuCtxPopCurrent")
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A finaliser that frees GPU memory, ours or another library's, would break a capture in its thread."""
+    with _pausing_collection:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
 
 
 class Stream:
@@ -107,16 +130,20 @@ class Stream:
     def capture(self, enqueue: Callable[[], None]) -> Callable[[], None]:
         """Record what `enqueue` sends to this stream, and return a function that replays it in one launch."""
         # Thread-local, so that other threads may go on allocating and waiting meanwhile.
-        call(
-            "cuStreamBeginCapture", self.handle, api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-        )
-        with ExitStack() as temporary:
+        mode = api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+        with _no_garbage_collection():
+            call("cuStreamBeginCapture", self.handle, mode)
             try:
                 enqueue()
-            finally:
-                graph = call("cuStreamEndCapture", self.handle)
-                temporary.callback(call, "cuGraphDestroy", graph)
+            except BaseException:
+                with suppress(CudaError):  # a spoiled capture ends in an error, which would hide the cause
+                    call("cuGraphDestroy", call("cuStreamEndCapture", self.handle))
+                raise
+            graph = call("cuStreamEndCapture", self.handle)
+        try:
             executable = call("cuGraphInstantiate", graph, 0)
+        finally:
+            call("cuGraphDestroy", graph)
         self.owned.callback(call, "cuGraphExecDestroy", executable)
         call("cuGraphUpload", executable, self.handle)
         return lambda: call("cuGraphLaunch", executable, self.handle)

@@ -27,8 +27,7 @@ class Engine:
         self._contexts: dict[int, Any] = {}
         self._runtime = self._engine = None
         stream.owned.callback(self._release)
-        library.forget_errors()
-        self._runtime = library.checked(library.trt.Runtime(library.logger), "start")
+        self._runtime = library.start("Runtime")
         self._engine = engine = library.checked(
             self._runtime.deserialize_cuda_engine(plan), "load the engine"
         )
@@ -36,7 +35,7 @@ class Engine:
         scratch = stream.allocate(engine.device_memory_size_v2), engine.device_memory_size_v2
         names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
         buffers = {name: inputs.get(name, output) for name in names}
-        for batch in BATCH_SIZES:
+        for batch in BATCH_SIZES:  # since TensorRT 10, contexts may share a profile
             self._contexts[batch] = self._create_context(engine, batch, scratch, buffers, list(inputs))
             self.enqueue(batch)  # the first run sets up what cannot be captured
         stream.wait()

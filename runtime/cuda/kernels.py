@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import BackendError
-from .driver import INSTALL_ADVICE, call, current, open_gpu, require
+from .driver import INSTALL_ADVICE, CudaError, call, current, driver_version, open_gpu, require
 
 
 class Program(NamedTuple):
@@ -18,15 +18,21 @@ class Program(NamedTuple):
         return Path(__file__).with_name(self.file_name)
 
 
+def nvrtc_version() -> tuple[int, int]:
+    nvrtc = require("cuda.bindings.nvrtc")
+    try:
+        _, major, minor = nvrtc.nvrtcVersion()
+    except RuntimeError as error:  # the library itself is loaded by the first call
+        raise BackendError(f"NVRTC cannot be loaded ({error}). {INSTALL_ADVICE}") from None
+    return major, minor
+
+
 @cache
 def compile_cubin(program: Program, architecture: str) -> bytes:
-    """Machine code rather than PTX, which a driver older than NVRTC would refuse."""
+    """Machine code rather than PTX, which a driver even a minor version older than NVRTC would refuse."""
     nvrtc = require("cuda.bindings.nvrtc")
     options = [f"--gpu-architecture={architecture}", *(f"-D{macro}" for macro in program.macros)]
-    try:
-        _, unit = nvrtc.nvrtcCreateProgram(program.path.read_bytes(), program.file_name.encode(), 0, [], [])
-    except RuntimeError as error:
-        raise BackendError(f"NVRTC cannot be loaded ({error}). {INSTALL_ADVICE}") from None
+    _, unit = nvrtc.nvrtcCreateProgram(program.path.read_bytes(), program.file_name.encode(), 0, [], [])
 
     def result(kind: str) -> bytes:
         content = bytearray(getattr(nvrtc, f"nvrtcGet{kind}Size")(unit)[1])
@@ -46,16 +52,28 @@ def compile_cubin(program: Program, architecture: str) -> bytes:
 
 
 @cache
-def _load_module(program: Program) -> Any:
-    return call("cuModuleLoadData", compile_cubin(program, open_gpu().architecture))
+def load_module(program: Program) -> Any:
+    """Compile a program and load it into the primary context, once in a process."""
+    compiler, driver = nvrtc_version(), driver_version()
+    cubin = compile_cubin(program, open_gpu().architecture)
+    try:
+        with current():
+            return call("cuModuleLoadData", cubin)
+    except CudaError as error:
+        if compiler[0] <= driver[0]:
+            raise
+        raise BackendError(
+            f"NVRTC {compiler[0]}.{compiler[1]} is too new for a driver for CUDA {driver[0]}.{driver[1]} "
+            f"({error}); update the driver, or use the CUDA {driver[0]} builds of NVRTC and TensorRT"
+        ) from None
 
 
 class Kernel:
-    """One kernel, in the primary context. A program is loaded once in a process and shared."""
+    """One kernel, in the primary context."""
 
     def __init__(self, program: Program, name: str, threads: int) -> None:
         with current():
-            self._function = call("cuModuleGetFunction", _load_module(program), name.encode())
+            self._function = call("cuModuleGetFunction", load_module(program), name.encode())
         self.threads = threads
 
     def launch(self, blocks: tuple[int, int], stream: int, *arguments: Any) -> None:

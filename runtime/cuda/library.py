@@ -3,10 +3,10 @@
 import logging
 import threading
 from collections import deque
-from typing import Any
+from typing import Any, Literal
 
 from ..errors import BackendError
-from .driver import require
+from .driver import driver_version, require
 from .plugin import NAMESPACE, make_creator
 
 TENSORRT, TENSORRT_RTX = "tensorrt", "tensorrt_rtx"
@@ -31,17 +31,29 @@ class Library:
         # False means that another copy of this package has registered the same plugin, which serves as well.
         trt.get_plugin_registry().register_creator(self.creator, NAMESPACE)
 
+    def start(self, role: Literal["Builder", "Runtime"]) -> Any:
+        """A new builder or runtime, in the current context. An unsuitable driver first shows here."""
+        self.forget_errors()
+        try:
+            return getattr(self.trt, role)(self.logger)
+        except TypeError:  # how the bindings report a constructor that gave nothing
+            driver = "CUDA {}.{}".format(*driver_version())
+            raise self._failure(f"start ({self.version}, on a driver for {driver})") from None
+
     def checked(self, result: Any, action: str) -> Any:
         """TensorRT fails by returning None or False, and tells only its logger why."""
         if result is None or result is False:
-            # The first error is the cause; the later ones follow from it.
-            reason = next(iter(self._errors.copy()), "it gave no reason")
-            self.forget_errors()
-            raise BackendError(f"TensorRT could not {action}: {reason}")
+            raise self._failure(action)
         return result
 
     def forget_errors(self) -> None:
         self._errors.clear()
+
+    def _failure(self, action: str) -> BackendError:
+        # The first error is the cause; the later ones follow from it.
+        reason = next(iter(self._errors.copy()), "it gave no reason")
+        self.forget_errors()
+        return BackendError(f"TensorRT could not {action}: {reason}")
 
 
 def load_library(name: str = TENSORRT) -> Library:

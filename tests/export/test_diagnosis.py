@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import onnxruntime
 import pytest
 
 from export import diagnosis
@@ -17,7 +18,7 @@ def findings():
 def test_with_a_gpu_it_runs_the_plugin_and_advises_building(any_gpu):
     pytest.importorskip("tensorrt")
     found = findings()
-    assert [found[topic].status for topic in ("GPU", "TensorRT", "Plugin")] == ["ok"] * 3
+    assert [found[topic].status for topic in ("GPU", "NVRTC", "TensorRT", "Plugin")] == ["ok"] * 4
     assert found["Engines"].fix == "siamedge build"
 
 
@@ -31,6 +32,23 @@ def test_a_wrong_engine_and_stale_cached_ones_are_problems(fake_gpu, probe_model
     assert main(["doctor"]) == 1
     problems = [line for line in capsys.readouterr().out.splitlines() if line.startswith("problem")]
     assert "differs from ONNX Runtime" in problems[-2] and "truncated" in problems[-1]
+
+
+def test_an_old_driver_is_blamed_rather_than_the_plugin(fake_gpu):
+    fake_gpu.driver.version = 11040
+    found = findings()
+    assert [found[topic].status for topic in ("GPU", "NVRTC", "TensorRT")] == ["ok", "problem", "problem"]
+    assert "CUDA 11.4" in found["NVRTC"].detail and "Plugin" not in found
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_cuda_provider_that_is_listed_but_cannot_start_is_a_problem(fake_gpu, monkeypatch):
+    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        pytest.skip("needs an ONNX Runtime without CUDA")
+    assert "CUDA provider" not in findings()
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    finding = findings()["CUDA provider"]
+    assert finding.status == "problem" and "cudnn" in finding.fix
 
 
 def test_a_library_installed_twice_gets_the_fix(tmp_path, monkeypatch):

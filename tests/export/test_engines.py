@@ -14,10 +14,12 @@ from export.engine_builder import build_plan, open_toolchain
 from export.engines import build_engines
 from runtime import BackendError, Tracker
 from runtime.cuda import gpu_present
+from runtime.cuda.driver import call, open_gpu
 from runtime.files import cache_folder
 from runtime.model import engine_cache_folder, load_model, save_model
 from runtime.video import read_frames
 from siamedge.cli import main
+from tests.gpu_support.arrays import private_context
 from tests.gpu_support.graphs import has_half_weights, load_graph, with_qdq
 
 pytest_plugins = ["tests.gpu_support.fixtures"]
@@ -117,6 +119,31 @@ def test_building_and_running_use_only_what_each_tensorrt_has(private_cache, tmp
 
 
 # Building for the GPU that is present.
+
+
+def test_building_ignores_the_callers_context_and_leaves_it_current(any_gpu, probe_model, make_engines):
+    open_gpu()
+    with private_context() as context:
+        assert make_engines(probe_model).has("search.engine")
+        assert int(call("cuCtxGetCurrent")) == context
+
+
+@pytest.mark.parametrize(
+    ("driver", "tensorrt", "complaint"), [(11040, 11, "update the driver"), (13000, 14, "error: 35")]
+)
+def test_a_driver_too_old_for_nvrtc_or_tensorrt_gets_one_line_before_any_build(
+    fake_gpu, capsys, driver, tensorrt, complaint
+):
+    fake_gpu.driver.version, fake_gpu.tensorrt.cuda_major = driver, tensorrt
+    assert main(["build"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert complaint in line and not fake_gpu.tensorrt.builds
+
+
+def test_a_cache_that_cannot_be_written_does_not_lose_the_build(fake_gpu, probe_model, make_engines):
+    cache_folder().parent.write_text("a file, where the folder should be")
+    with pytest.warns(UserWarning, match="timings were not kept"):
+        assert make_engines(probe_model).has("search.engine")
 
 
 def test_int8_falls_back_to_fp32_scales(fake_gpu, int8_model):

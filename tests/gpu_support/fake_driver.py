@@ -10,6 +10,7 @@ import numpy as np
 from cuda.bindings import driver
 
 from runtime.cuda import gpu_present
+from runtime.cuda.kernels import nvrtc_version
 from tests.gpu_support import host_kernels
 
 PRIMARY = 0x100
@@ -43,14 +44,16 @@ class Stream:
 
 @dataclass
 class Allocation:
-    context: int
+    context: int  # 0 for memory from a pool
     bytes: np.ndarray
     pinned: bool
+    device: int = 0
 
 
 class FakeDriver:
     def __init__(self):
         self.name, self.capability = "Test GPU", (8, 7)
+        self.version = 13000
         self.calls = Counter()
         self.failures = {}  # function name to the number of the call, as counted in `calls`, that fails
         self.programs = {}  # cubin to what it was compiled from
@@ -184,7 +187,7 @@ class FakeDriver:
         return dict(zip(("MAJOR", "MINOR"), self.capability, strict=True))[attribute.name[-5:]]
 
     def cuDriverGetVersion(self):
-        return 12060
+        return self.version
 
     def cuDevicePrimaryCtxRetain(self, device):
         return driver.CUcontext(PRIMARY)
@@ -220,11 +223,13 @@ class FakeDriver:
         self._free(address, True)
 
     def cuPointerGetAttribute(self, attribute, address):
-        owner = self._allocation(address)[1].context
+        allocation = self._allocation(address)[1]
         if attribute == driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_CONTEXT:
-            return driver.CUcontext(owner)
+            return driver.CUcontext(allocation.context)
+        if attribute == driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+            return allocation.device
         require(attribute == driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
-        require(owner == self.context)
+        require(allocation.context in (0, self.context))
         return driver.CUdeviceptr(address)
 
     def cuMemcpyHtoDAsync(self, device, host, size, stream):
@@ -286,6 +291,7 @@ class FakeDriver:
 
     def cuModuleLoadData(self, cubin):
         program, architecture = self.programs[cubin]
+        require(nvrtc_version()[0] <= self.version // 1000, "INVALID_IMAGE")
         require(architecture == "sm_{}{}".format(*self.capability), "NO_BINARY_FOR_GPU")
         self._code[handle := next(self._handles)] = self.context, host_kernels.compile_for_host(program)
         return driver.CUmodule(handle)
@@ -304,7 +310,8 @@ class FakeDriver:
         run = host_kernels.bind(library, name, (gx, gy), bx, arguments)
 
         def run_blind_to_other_contexts():
-            foreign = [each.bytes for each in list(self.memory.values()) if each.context != context]
+            allocations = list(self.memory.values())
+            foreign = [each.bytes for each in allocations if each.device or each.context not in (0, context)]
             for step in (run, lambda: None):
                 for content in foreign:
                     np.invert(content, out=content)

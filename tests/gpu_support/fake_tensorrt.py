@@ -89,6 +89,7 @@ class FakeTensorRT(types.ModuleType):
         self.builds = []  # what each build was given
         self.refuse_build = lambda graph: False
         self.capturable = True
+        self.cuda_major = 12  # of the CUDA that it was built for
         self.faulty_batch = None  # the batch size at which every result is negated
         self.contexts = weakref.WeakSet()
         self.Builder, self.OnnxParser, self.Runtime = (
@@ -105,6 +106,17 @@ class FakeTensorRT(types.ModuleType):
         instance.__init__(*arguments)
         return instance
 
+    def start(self, logger):
+        """What constructing a Builder or a Runtime does."""
+        self.logger = logger
+        self.require_primary_context()
+        if self.driver.version // 1000 < self.cuda_major:
+            logger.log(self.real.ILogger.Severity.ERROR, "CUDA initialization failure with error: 35")
+            raise TypeError("pybind11::init(): factory function returned nullptr")
+
+    def require_primary_context(self):
+        assert self.driver.context == PRIMARY, "TensorRT would use whatever context this thread has"
+
     def create_plugin(self, key, values, phase):
         trt = self.real
         arrays = {name: np.array(value, np.int32, ndmin=1) for name, value in values.items()}
@@ -120,7 +132,7 @@ class IPluginRegistry(Imitation):
 
 class Builder(Imitation):
     def __init__(self, logger):
-        self._world.logger = logger
+        self._world.start(logger)
 
     def create_network(self, flags=0):
         strong = flags >> int(self._world.real.NetworkDefinitionCreationFlag.STRONGLY_TYPED) & 1
@@ -134,6 +146,7 @@ class Builder(Imitation):
 
     def build_serialized_network(self, network, config):
         world = self._world
+        world.require_primary_context()
         world.builds.append(Description(**vars(network), flags=config._flags, timings=config._cache._content))
         if network.strongly_typed and config._flags & {"FP16", "INT8"}:
             return self._fail("precision flags cannot be used with a strongly typed network")
@@ -222,10 +235,10 @@ class ITimingCache(Imitation):
 
 class Runtime(Imitation):
     def __init__(self, logger):
-        self._world.logger = logger
+        self._world.start(logger)
 
     def deserialize_cuda_engine(self, serialized_engine):
-        assert self._world.driver.context == PRIMARY, "the engine would belong to another context"
+        self._world.require_primary_context()
         try:
             graph, plugins, profiles = pickle.loads(serialized_engine)
         except pickle.UnpicklingError:

@@ -101,7 +101,7 @@ def test_a_frame_is_one_launch_one_wait_and_no_allocation(fake_gpu, engines, on_
 
 def test_it_runs_without_graphs_when_capture_fails(fake_gpu, engines, expected):
     fake_gpu.tensorrt.capturable = False
-    with pytest.warns(RuntimeWarning, match="without CUDA graphs"):
+    with pytest.warns(RuntimeWarning, match="without CUDA graphs.*could not run the engine"):
         backend = TensorRTBackend(engines())
     np.testing.assert_allclose(exercise(backend), expected(), atol=1e-4)
     assert not fake_gpu.driver.calls["cuGraphLaunch"]
@@ -197,6 +197,14 @@ def test_missing_libraries_and_gpus_are_named(fake_gpu, engines, monkeypatch):
             with pytest.raises(BackendError, match=f"{module} cannot be imported.*pip install"):
                 TensorRTBackend(model)
         assert not gpu_present()
+
+
+def test_a_tensorrt_that_cannot_start_gives_its_reason(fake_gpu, engines):
+    model = engines()
+    fake_gpu.tensorrt.cuda_major = 14
+    with pytest.raises(BackendError, match=r"could not start.*CUDA 13\.0.*error: 35"):
+        TensorRTBackend(model)
+    assert_nothing_is_held(fake_gpu)
 
 
 def test_the_bundled_model_tracks_gpu_frames_as_onnxruntime_tracks_host_ones(stream, make_engines):

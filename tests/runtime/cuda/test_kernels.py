@@ -1,3 +1,4 @@
+import gc
 from contextlib import closing
 
 import numpy as np
@@ -8,7 +9,7 @@ from runtime.crop import crop
 from runtime.cuda import cropping
 from runtime.cuda.correlation import CorrelationKernel, Geometry
 from runtime.cuda.driver import Buffer, Stream, call, current, open_gpu
-from runtime.cuda.kernels import compile_cubin
+from runtime.cuda.kernels import compile_cubin, nvrtc_version
 from runtime.frames import describe_frame
 from runtime.geometry import Window
 from tests.gpu_support.arrays import DeviceArray, private_context
@@ -30,6 +31,32 @@ def test_nvrtc_makes_machine_code(architecture):
 def test_a_failed_compilation_gives_the_compilers_reason():
     with pytest.raises(BackendError, match=r"sm_1.*gpu-architecture"):
         compile_cubin(cropping.PROGRAM, "sm_1")
+
+
+def test_a_driver_older_than_nvrtc_is_named(fake_gpu):
+    fake_gpu.driver.version = 11040
+    with pytest.raises(BackendError, match=rf"NVRTC {nvrtc_version()[0]}\..*CUDA 11\.4.*update the driver"):
+        CorrelationKernel(MAIN, half=False)
+
+
+def test_garbage_that_holds_gpu_memory_is_not_collected_during_a_capture(stream):
+    other, closed = Stream(), []
+
+    class Cycle:
+        def __del__(self):
+            other.close()
+            closed.append(other)
+
+    def enqueue():
+        cycle = Cycle()
+        cycle.itself = cycle
+        del cycle
+        return [[] for _ in range(10 * gc.get_threshold()[0])]  # enough to start a collection
+
+    stream.capture(enqueue)
+    assert gc.isenabled()
+    gc.collect()
+    assert closed == [other]
 
 
 def run_correlation(stream, geometry, features, kernels):
@@ -140,3 +167,22 @@ def test_a_host_address_posing_as_a_cuda_array_is_refused(stream, pixels):
     array.__cuda_array_interface__["data"] = pixels.ctypes.data, False
     with pytest.raises(ValueError, match="must be GPU memory"):
         crop_on_gpu(stream, array, "bgr", INNER)
+
+
+def test_a_frame_in_mapped_host_memory_is_cropped_where_it_lies(stream, pixels):
+    """jetson-utils allocates its images so."""
+    array, mapped = DeviceArray(stream, 255 - pixels), Buffer(stream, pixels.shape, np.uint8).host
+    mapped[...] = pixels
+    array.__cuda_array_interface__["data"] = mapped.ctypes.data, False
+    np.testing.assert_array_equal(crop_on_gpu(stream, array, "bgr", INNER)[0], pixels[8:32, 8:32])
+
+
+def test_memory_from_a_pool_is_cropped_unless_it_is_another_gpus(fake_gpu, pixels):
+    with current(), closing(Stream()) as stream:
+        array = DeviceArray(stream, pixels)
+        allocation = fake_gpu.driver.memory[array.__cuda_array_interface__["data"][0]]
+        allocation.context = 0
+        np.testing.assert_array_equal(crop_on_gpu(stream, array, "bgr", INNER)[0], pixels[8:32, 8:32])
+        allocation.device = 1
+        with pytest.raises(ValueError, match="on GPU 1"):
+            crop_on_gpu(stream, array, "bgr", INNER)
