@@ -1,7 +1,7 @@
 """Time our correlation kernel against cuDNN's grouped convolution: python -m benchmarks.gpu_kernel
 
-It needs a GPU and the `gpu` extra, but not TensorRT. The comparison is unmeasured until this has been run on
-a GPU. Each side replays a CUDA graph of back-to-back runs, so neither pays for Python or for copies.
+It needs a GPU and onnxruntime-gpu with cuDNN, but not TensorRT. It has not yet been run on a GPU.
+Each side replays a CUDA graph of back-to-back runs, so neither pays for Python or for copies.
 """
 
 import argparse
@@ -80,8 +80,11 @@ def time_library(
     provider = f"{device.upper()}ExecutionProvider"
     if provider not in onnxruntime.get_available_providers():
         raise BackendError(
-            'this ONNX Runtime has no CUDA. In the siamedge checkout, run: pip install ".[gpu]"'
+            "this needs onnxruntime-gpu, from the gpu extra. On a Jetson, which lacks it, "
+            "`siamedge bench` times whole frames with and without the kernel"
         )
+    if device == "cuda" and hasattr(onnxruntime, "preload_dlls"):
+        onnxruntime.preload_dlls()  # or it does not find a CUDA and a cuDNN that pip installed
     planes, side = len(features) * geometry.channels, geometry.output_size
     inputs = {
         "features": features.reshape(1, planes, *features.shape[2:]),
@@ -100,9 +103,8 @@ def time_library(
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
 
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = (
-        onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    )  # it would merge the runs
+    # The optimiser would merge the runs.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     settings = {"enable_cuda_graph": "1"} if device == "cuda" else {}
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, [(provider, settings)])
     if provider not in session.get_providers():

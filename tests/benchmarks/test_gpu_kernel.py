@@ -5,9 +5,12 @@ import onnxruntime
 import pytest
 
 from benchmarks import gpu_kernel
+from export.correlation import read_correlation
 from runtime import BackendError
 from runtime.cuda import gpu_present
 from runtime.cuda.correlation import Geometry
+from runtime.model import load_model
+from tests.gpu_support.graphs import load_graph
 
 pytest_plugins = ["tests.gpu_support.fixtures"]
 SMALL = Geometry(pad=2, channels=3, kernel_size=5, feature_size=16)
@@ -17,6 +20,11 @@ SMALL = Geometry(pad=2, channels=3, kernel_size=5, feature_size=16)
 def test_both_sides_compute_the_same_thing(any_gpu, dtype):
     on_cuda = any_gpu is None and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
     assert min(gpu_kernel.compare(SMALL, 2, dtype, runs=2, device="cuda" if on_cuda else "cpu")) > 0
+
+
+def test_the_main_shape_is_one_that_the_bundled_model_runs():
+    correlations = filter(None, map(read_correlation, load_graph(load_model(), "search").graph.node))
+    assert gpu_kernel.GEOMETRIES["main"] in {Geometry(**each.attributes) for each in correlations}
 
 
 def test_a_kernel_that_does_nothing_gets_no_figure(fake_gpu, monkeypatch):
