@@ -61,5 +61,10 @@ if __name__ == "__main__":
     parser.add_argument("box", type=float, nargs=4, help="x y w h, in the first frame")
     parser.add_argument("--field-of-view", type=float, default=60, help="horizontal, in degrees")
     arguments = parser.parse_args()
-    with open_source(arguments.source) as source:
-        steer((frame for _, frame in source.frames), arguments.box, print_rates, arguments.field_of_view)
+    try:
+        with open_source(arguments.source) as source:
+            steer((frame for _, frame in source.frames), arguments.box, print_rates, arguments.field_of_view)
+    except KeyboardInterrupt:
+        parser.exit(130)
+    except (OSError, ValueError) as error:
+        parser.exit(1, f"{error}\n")

@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
 import argparse
+import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,7 +10,9 @@ BACKENDS = ("auto", "tensorrt", "onnxruntime", "onnxruntime-cuda", "openvino", "
 
 
 def path(text: str) -> Path:
-    return Path(text).expanduser()
+    if re.match(r"[a-z][a-z0-9+]+://", text, re.IGNORECASE):  # not echoed: it may hold a password
+        raise argparse.ArgumentTypeError("expected a local path; received a URL")
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises on a name such as ~draft.csv)
 
 
 def count(largest: int) -> Callable[[str], int]:
@@ -20,6 +24,10 @@ def count(largest: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def add_model_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", type=path, metavar="DIR", help="default: the bundled model")
 
 
 def add_backend_options(parser: argparse.ArgumentParser, auto: str = "the fastest present") -> None:

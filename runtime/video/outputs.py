@@ -14,6 +14,7 @@ from .recording import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Recording, silence_opencv
 # H.264 plays in more places, but pip's OpenCV cannot encode it.
 _CODECS = {".mp4": ("avc1", "mp4v"), ".mov": ("avc1", "mp4v"), ".mkv": ("avc1", "mp4v"), ".avi": ("MJPG",)}
 _MAX_BACKLOG = 4  # frames
+_HEADER = "frame,time,id,found,score,x,y,w,h"
 
 
 def check_outputs(csv: Path | None, video: Path | None, inputs: list[Path]) -> None:
@@ -28,12 +29,20 @@ def check_outputs(csv: Path | None, video: Path | None, inputs: list[Path]) -> N
         existing = next(place for place in (path, *path.absolute().parents) if place.exists())
         if existing.is_dir() == (existing == path) or not os.access(existing, os.W_OK):
             raise OSError(f"{path} cannot be written: it is a folder, or its place is not a writable folder")
+    if csv and csv.is_file() and not _is_replaceable(csv):
+        raise ValueError(f"{csv} holds something other than an earlier run's boxes; name another file")
+
+
+def _is_replaceable(csv: Path) -> bool:
+    """So that a slip such as `--out groundtruth.txt` costs nobody their labels."""
+    with csv.open("rb") as stream:
+        return stream.read(len(_HEADER)) in (b"", _HEADER.encode())
 
 
 class CsvOutput:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        stream.write("frame,time,id,found,score,x,y,w,h\n")
+        stream.write(f"{_HEADER}\n")
 
     def write(self, step: Step) -> None:
         rows = (

@@ -32,7 +32,8 @@ def draw(frame: np.ndarray, sightings: list[Sighting]) -> np.ndarray:
     described = describe_frame(frame)
     if described.levels:
         black, white = described.levels
-        frame = cv2.convertScaleAbs(np.maximum(frame, black) - black, alpha=255 / (white - black))
+        gain = 255 / (white - black)
+        frame = cv2.addWeighted(frame, gain, frame, 0, -black * gain, dtype=cv2.CV_8U)  # it saturates
     to_bgr = {"grey": cv2.COLOR_GRAY2BGR, "bgra": cv2.COLOR_BGRA2BGR}.get(described.layout)
     picture = frame.copy() if to_bgr is None else cv2.cvtColor(frame, to_bgr)
     scale = max(described.height / 720, 0.7)

@@ -65,7 +65,7 @@ class Recording:
     """A video file or a folder of images. Iterating gives (seconds from the start, frame)."""
 
     def __init__(self, path: str | os.PathLike[str], folder_fps: float = 30.0) -> None:
-        self.path = Path(path).expanduser()
+        self.path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on ~draft.mp4)
         self.images = list_files(self.path, IMAGE_SUFFIXES) if self.path.is_dir() else []
         self.fps = folder_fps
         self.length = len(self.images)  # of a video: what its header claims, or 0
@@ -75,7 +75,9 @@ class Recording:
             self.length = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
             capture.release()
         elif not self.images:
-            raise ValueError(f"{self.path} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})")
+            videos = list_files(self.path, VIDEO_SUFFIXES)
+            advice = f"; for a video, name its file: {videos[0]}" if videos else ""
+            raise ValueError(f"{self.path} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}){advice}")
 
     def __iter__(self) -> Iterator[tuple[float, np.ndarray]]:
         if self.images:

@@ -2,6 +2,8 @@
 
 import itertools
 import logging
+import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -16,6 +18,8 @@ from .overlay import Sighting, Step, draw
 from .sources import Source
 from .window import Window
 
+_STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+
 _log = logging.getLogger(__name__)
 
 
@@ -25,6 +29,28 @@ class Tally:
     update_seconds: float = 0.0  # in the tracker alone, after the first frame
     seconds: float = 0.0  # with decoding and writing
     interrupted: bool = False
+
+
+class _Stopper:
+    """Ctrl-C, a service's stop and a closed terminal raise KeyboardInterrupt once, and never after `disarm`.
+
+    A video is unplayable until it has been closed, so closing it must not be interrupted.
+    """
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._armed = True
+        if threading.current_thread() is threading.main_thread():
+            for number in _STOP_SIGNALS:
+                if signal.getsignal(number) not in (signal.SIG_IGN, None):  # nohup must still work
+                    stack.callback(signal.signal, number, signal.signal(number, self._stop))
+
+    def disarm(self) -> None:
+        self._armed = False
+
+    def _stop(self, *_: object) -> None:
+        if self._armed:
+            self.disarm()
+            raise KeyboardInterrupt
 
 
 def track_source(
@@ -41,6 +67,7 @@ def track_source(
     """
     tally = Tally()
     with ExitStack() as stack:
+        stopper = _Stopper(stack)
         first = next(source.frames)
         size = first[1].shape[1], first[1].shape[0]
         window = stack.enter_context(closing(Window(size))) if show or not boxes else None
@@ -61,15 +88,17 @@ def track_source(
 
         try:
             for step in itertools.chain([start], _follow(tracker, source, tally)):
+                tally.frames += 1
                 for output in outputs:
                     output.write(step)
-                tally.frames += 1
                 if window and not window.show(draw(step.frame, step.sightings)):
                     break
             else:
                 _check_length(source, tally.frames)
         except KeyboardInterrupt:
             tally.interrupted = True
+        finally:
+            stopper.disarm()
     tally.seconds = time.perf_counter() - began
     return tally
 

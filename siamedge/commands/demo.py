@@ -8,7 +8,7 @@ from .track import summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", type=options.path, metavar="DIR", help="default: the bundled model")
+    options.add_model_option(parser)
     parser.add_argument(
         "--video",
         type=options.path,

@@ -3,7 +3,6 @@
 import argparse
 import os
 import re
-import signal
 import sys
 from typing import TYPE_CHECKING
 
@@ -30,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="X,Y,W,H",
         help="each target in the first frame, in pixels (default: draw one in a window)",
     )
-    parser.add_argument("--model", type=options.path, metavar="DIR", help="default: the bundled model")
+    options.add_model_option(parser)
     parser.add_argument("--out", type=options.path, metavar="CSV", help="default: standard output")
     parser.add_argument("--video", type=options.path, metavar="MP4", help="write the frames with their boxes")
     parser.add_argument("--show", action="store_true", help="watch in a window")
@@ -51,15 +50,14 @@ def run(arguments: argparse.Namespace) -> int:
         raise ValueError(f"expected one SOURCE, in quotes if it has spaces; received {len(arguments.source)}")
     boxes = [box for words in arguments.box for box in _parse_boxes(words)]
     csv = None if str(arguments.out) == "-" else arguments.out
-    inputs = [options.path(arguments.source[0])] if len(arguments.source[0]) < 256 else []
-    check_outputs(csv, arguments.video, [*inputs, *load_model(arguments.model).folder.iterdir()])
+    model_files = list(load_model(arguments.model).folder.iterdir())
 
     with open_source(arguments.source[0]) as source:
+        check_outputs(csv, arguments.video, [source.path, *model_files] if source.path else model_files)
         if (arguments.show or not boxes) and not has_display():
             remedy = "leave out --show" if boxes else "give the target as --box x,y,w,h"
             raise ValueError(f"there is no display, or this OpenCV cannot open windows; {remedy}")
         with MultiTracker(arguments.model, backend=arguments.backend, threads=arguments.threads) as tracker:
-            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # services are stopped so
             try:
                 tally = track_source(
                     tracker, source, boxes, csv or sys.stdout, arguments.video, arguments.show
@@ -67,8 +65,6 @@ def run(arguments: argparse.Namespace) -> int:
             except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes at exit
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 return 141
-            finally:
-                signal.signal(signal.SIGTERM, previous)
             print(summary(tally, tracker.backend), file=sys.stderr)
     return 130 if tally.interrupted else 0
 
@@ -84,13 +80,12 @@ def summary(tally: "Tally", backend: str) -> str:
 
 def _parse_boxes(words: list[str]) -> "list[Box]":
     """One box in each word, or one box in all of them, as the shell splits 10, 20, 30, 40."""
-    from runtime.video.live import live_kind, public_name
-
     fields = [re.split(r"\s*[,;]\s*|\s+", word.strip("()[], ")) for word in words]
     if all(len(part) != 4 for part in fields):
         fields = [[field for part in fields for field in part if field]]
     try:
         return [(float(x), float(y), float(width), float(height)) for x, y, width, height in fields]
     except ValueError:
-        received = " ".join(public_name(word) if live_kind(word) == "stream" else word for word in words)
+        # --box also takes the words after it, and those of a URL or a pipeline may hold a password.
+        received = " ".join("..." if re.search("[:=@]", word) else word for word in words)
         raise ValueError(f"a box is four numbers, x,y,w,h; received {received!r}") from None

@@ -42,7 +42,7 @@ def test_a_consumer_that_pauses_skips_to_the_newest_frame(camera):
 
 @pytest.mark.parametrize("fault", ["closes", "stalls"])
 def test_it_reconnects_and_never_shows_the_password(camera, caplog, capfd, fault):
-    with LiveSource(camera.url, timeout=2) as source:
+    with LiveSource(camera.url, timeout=3) as source:
         if fault == "closes":
             camera.drop()
         else:

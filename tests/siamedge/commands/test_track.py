@@ -9,10 +9,11 @@ import time
 import numpy as np
 import pytest
 
-from benchmarks.clip import DEMO_LAST_BOX
+from benchmarks.clip import DEMO_BOX, DEMO_CLIP
 from runtime import Tracker
 from runtime.geometry import iou
-from runtime.video import read_frames
+from runtime.video import Recording, read_frames
+from runtime.video.outputs import VideoOutput
 from tests.video_support.footage import panning, write_images, write_video
 from tests.video_support.rtsp import PASSWORD, Camera
 
@@ -65,6 +66,9 @@ def test_a_folder_of_thermal_frames_is_tracked_and_drawn(siamedge, tmp_path):
         (["clip.avi", "--box", BOX, "--out", "clip.avi"], "no name for a CSV"),
         (["clip.avi", "--box", BOX, "--video", "a.gif"], "must end in"),
         (["clip.avi", "--box", BOX, "--out", "clip.avi/a.csv"], "cannot be written"),
+        (["clip.avi", "--box", BOX, "--out", "labels.txt"], "other than an earlier run's"),
+        ([".", "--box", BOX], "name its file: clip.avi"),
+        (["~nobody-here.mp4", "--box", BOX], "No such file"),
         (["clip.avi"], "no display"),
         (["videotestsrc", "!", "appsink", "--box", BOX], "in quotes"),
     ],
@@ -73,11 +77,35 @@ def test_bad_input_gets_one_line_and_destroys_nothing(siamedge, clip, tmp_path, 
     monkeypatch.delenv("DISPLAY", raising=False)
     monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
     (tmp_path / "link.avi").symlink_to(clip)
-    (tmp_path / "old.csv").write_text("kept")
+    (tmp_path / "labels.txt").write_text("1,2,3,4\n")
+    (tmp_path / "old.csv").write_text("frame,time,id,found,score,x,y,w,h\nkept")
     (tmp_path / "old.mp4").write_text("kept")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert cause in siamedge.fails(*TRACK, "--out", "old.csv", "--video", "old.mp4", *words)
     assert {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()} == before
+
+
+def test_an_earlier_run_is_replaced(siamedge, clip, tmp_path):
+    for boxes in ([BOX, BOX], [BOX]):
+        siamedge(*TRACK, clip, "--box", *boxes, "--out", "~boxes.csv")
+        assert len((tmp_path / "~boxes.csv").read_text().splitlines()) == 1 + 10 * len(boxes)
+
+
+def test_a_password_in_the_wrong_place_is_not_echoed(siamedge, clip, capfd):
+    assert PASSWORD not in siamedge.fails(*TRACK, "--box", BOX, "rtspsrc", f"user-pw={PASSWORD}", "!", "sink")
+    with pytest.raises(SystemExit):
+        siamedge(*TRACK, clip, "--box", BOX, "--video", f"rtsp://admin:{PASSWORD}@cam.test/out")
+    errors = capfd.readouterr().err
+    assert "received a URL" in errors and PASSWORD not in errors
+
+
+def test_ctrl_c_cannot_cut_into_closing_the_video(siamedge, clip, tmp_path, monkeypatch):
+    close = VideoOutput.close
+    monkeypatch.setattr(VideoOutput, "close", lambda self: (signal.raise_signal(signal.SIGINT), close(self)))
+    handler = signal.getsignal(signal.SIGINT)
+    siamedge(*TRACK, clip, "--box", BOX, "--video", "out.mp4")
+    assert len(list(read_frames(tmp_path / "out.mp4"))) == 10
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_a_video_that_was_cut_short_is_pointed_out(siamedge, clip, caplog):
@@ -86,11 +114,16 @@ def test_a_video_that_was_cut_short_is_pointed_out(siamedge, clip, caplog):
     assert "of the 10 frames it claims" in caplog.text
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_stopping_a_stream_leaves_a_whole_csv_and_a_playable_video(tmp_path, stop):
     began = time.time()
     with Camera(lambda _: FRAMES[0]) as camera:
-        command = [*PROCESS, camera.url, "--box", BOX, "--video", tmp_path / "live.mp4"]
+        # Under nohup, or in a shell's background, the child would inherit these signals as ignored.
+        script = (
+            f"import signal, siamedge.cli; signal.signal({stop:d}, signal.SIG_DFL); exit(siamedge.cli.main())"
+        )
+        words = [*TRACK, camera.url, "--box", BOX, "--video", tmp_path / "live.mp4"]
+        command = [sys.executable, "-c", script, *words]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             lines = [process.stdout.readline() for _ in range(10)]
             process.send_signal(stop)
@@ -125,9 +158,10 @@ def test_a_box_is_drawn_in_the_window(clip):
     assert len(rows) == 10 and iou(boxes_of(rows)[0], BOXES[0]) > 0.9
 
 
-def test_the_demo_follows_its_walker_to_the_end(siamedge, tmp_path):
+def test_the_demo_writes_its_clip_with_the_walker_boxed(siamedge, tmp_path):
     assert " FPS" in siamedge("demo")
-    *_, last = frames = list(read_frames(tmp_path / "out/demo.mp4"))
-    x, y, w, h = map(int, DEMO_LAST_BOX)
-    around = last[y - 8 : y + h + 8, x - 8 : x + w + 8].astype(int)
-    assert len(frames) == 75 and (around[..., 1] - around[..., 2] > 100).sum() > 2 * h
+    frames = list(read_frames(tmp_path / "out/demo.mp4"))
+    x, y, w, h = map(int, DEMO_BOX)
+    around = frames[1][y - 16 : y + h + 16, x - 16 : x + w + 16].astype(int)
+    assert (around[..., 1] - around[..., 2] > 100).sum() > 2 * h
+    assert len(frames) == Recording(DEMO_CLIP).length
