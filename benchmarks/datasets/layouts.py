@@ -61,8 +61,9 @@ def _find(folder: Path, depth: int) -> Iterator[Sequence]:
 
 
 def _children(folder: Path) -> list[Path]:
-    if (listing := folder / "list.txt").is_file():
-        children = [folder / line.strip() for line in read_lines(listing) if line.strip()]
+    listing = folder / "list.txt"
+    if listing.is_file() and (names := list(filter(None, map(str.strip, read_lines(listing))))):
+        children = [folder / name for name in names]
         if missing := [child.name for child in children if not child.is_dir()]:
             raise ValueError(f"{listing} names {missing[0]!r}, which is not a folder beside it")
         return children
@@ -131,7 +132,7 @@ def _hide(sequence: Sequence, flag_file: Path, when: bool) -> None:
 
 def _got10k_size(folder: Path) -> tuple[int, int] | None:
     meta = folder / "meta_info.ini"
-    size = re.search(r"resolution: *\((\d+), *(\d+)\)", " ".join(read_lines(meta))) if meta.exists() else None
+    size = re.search(r"(?i)resolution\W+(\d+), *(\d+)", " ".join(read_lines(meta))) if meta.exists() else None
     return (int(size[1]), int(size[2])) if size else None
 
 
@@ -157,7 +158,8 @@ def _read_loose_truth(folder: Path) -> Iterator[Sequence]:
         yield from _read_vot_json(json_files[0])
     else:
         truth_folder = folder / "groundtruth" if (folder / "groundtruth").is_dir() else folder
-        yield from (_otb_sequence(path.stem, path, None) for path in list_files(truth_folder, {".txt"}))
+        if not list_files(folder, VIDEO_SUFFIXES | IMAGE_SUFFIXES):  # else it is a misnamed groundtruth.txt
+            yield from (_otb_sequence(path.stem, path, None) for path in list_files(truth_folder, {".txt"}))
 
 
 def _read_uav123(truth_folder: Path) -> Iterator[Sequence]:
@@ -188,6 +190,9 @@ def _read_vot_json(path: Path) -> Iterator[Sequence]:
                 raise ValueError(
                     f"{name} has {len(video['gt_rect'])} rows for {len(video['img_names'])} images"
                 )
-            yield _from_rows(name, "vot", video["gt_rect"], path, images, stated_size=size)
+            sequence = _from_rows(name, "vot", video["gt_rect"], path, images, stated_size=size)
+            if np.isinf(sequence.boxes).any():
+                raise ValueError(f"{name} has an infinite coordinate")
+            yield sequence
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is neither a data set's folder nor VOT's JSON ({error})") from None

@@ -1,8 +1,9 @@
 """Text files with one row of numbers a frame: ground truth, flags and results."""
 
+import csv
 import math
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -26,10 +27,8 @@ def read_rows(path: Path, widths: Container[int], expected: str, gaps: bool = Fa
     A row is NaN throughout or nowhere, unless `gaps` are allowed.
     """
     rows: list[list[float]] = []
-    for number, raw_line in enumerate(read_lines(path), 1):
+    for number, raw_line in _data_lines(path):
         line = raw_line.replace('"', "").strip()
-        if not line or line[0] == "#" or (not rows and _HEADER.fullmatch(line)):
-            continue
         fields = line.replace(",", ".").split(";") if ";" in line else _SEPARATOR.split(line)
         if len(fields) not in widths and not fields[-1]:
             fields.pop()
@@ -46,6 +45,30 @@ def read_rows(path: Path, widths: Container[int], expected: str, gaps: bool = Fa
     if not rows:
         raise ValueError(f"{path} is empty; expected {expected} on each line")
     return rows
+
+
+def _data_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Numbered lines without the header, cut down to its x, y, w and h if it names other columns too."""
+    numbered = enumerate(map(str.strip, read_lines(path)), 1)
+    lines = [(number, line) for number, line in numbered if line and not line.startswith(("#", "sep="))]
+    header = lines[0][1] if lines else ""
+    delimiter = next((mark for mark in ";\t," if mark in header), " ")
+    names = [{"width": "w", "height": "h"}.get(name, name) for name in _cells(header.lower(), delimiter)]
+    if _HEADER.fullmatch(header):
+        yield from lines[1:]
+    elif all(names.count(name) == 1 for name in "xywh"):
+        columns = [names.index(name) for name in "xywh"]
+        for number, line in lines[1:]:
+            cells = _cells(line, delimiter)
+            if not max(columns) < len(cells) <= len(names):
+                raise ValueError(f"{path}, line {number}: {len(cells)} cells under {len(names)} headings")
+            yield number, delimiter.join(cells[column] for column in columns)
+    else:
+        yield from lines
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 
 def to_corners(rows: list[list[float]]) -> np.ndarray:

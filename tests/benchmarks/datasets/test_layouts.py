@@ -86,6 +86,9 @@ def test_vot_folders_and_json_agree(tmp_path):
         assert (
             sequence.boxes[1].tolist() == [0, 0, 40, 20] and sequence.polygons[1].ravel().tolist() == diamond
         )
+    (tmp_path / "VOT2018.json").write_text(json.dumps(listing).replace("40", "Infinity"))
+    with pytest.raises(ValueError, match="ants has an infinite coordinate"):
+        read_dataset(tmp_path / "VOT2018.json")
 
 
 @pytest.mark.parametrize("rows", [1, 5])
@@ -100,6 +103,9 @@ def test_a_count_that_does_not_fit_is_refused(tmp_path, rows, write):
 
 
 def test_other_folders_and_repeated_names_are_refused(tmp_path):
+    write_video(tmp_path / "video.avi", [numbered(0)])
+    write_rows(tmp_path / "labels.txt", [BOX])
+    (tmp_path / "list.txt").touch()
     with pytest.raises(ValueError, match="is not a data set"):
         read_dataset(tmp_path)
     for split in ("train", "val"):

@@ -17,6 +17,9 @@ def read(tmp_path, text, encoding="utf-8"):
         "10.5,20,30,40\nnan,nan,nan,nan\n-3,21,31,41",
         "\ufeff10.5\t20\t30\t40\r\n\r\nNaN,NaN,NaN,NaN\r\n-3, 21,\t31  41\r\n\r\n",
         'x,y,width,height\n"10.5","20","30","40",\n,,,\n-3,21,31,41,\n',
+        'sep=,\nNote,H,W,Y,X,more\n"far, dim",40,30,20,10.5\ngone,,,,,\nback at 3,41,31,21,-3,x\n',
+        "frame;x;y;width;height\n0;10,5;20;30;40\n1;;;;\n2;-3;21;31;41\n",
+        "x\ty\tw\th\tnote\n10.5\t20\t30\t40\t\nnan\tnan\tnan\tnan\tgone\n-3\t21\t31\t41\t\n",
         "10,5;20;30;40\n0;0;0;0\n-3;21;31;41\n",
         "# note\n1.05e1 20 30 40\n-1,-1,-1,-1\n-3 21 31 41\n",
         "10.5,20,30,40\n613,731,247,-11\n-3,21,28,21,28,62,-3,62\n",
@@ -32,6 +35,12 @@ def test_untidy_files_read_as_clean_ones(tmp_path, text):
 def test_a_bad_row_is_named_by_its_line(tmp_path, row):
     with pytest.raises(ValueError, match=r"groundtruth\.txt, line 3"):
         read(tmp_path, f"1,2,3,4\n\n{row}\n")
+
+
+@pytest.mark.parametrize("text", ["x1,y1,x2,y2\n1,2,3,4\n", "note,x,y,w,h\n1,5,1,2,3,4\n"])
+def test_columns_that_cannot_be_placed_are_refused(tmp_path, text):
+    with pytest.raises(ValueError, match=r"groundtruth\.txt, line"):
+        read(tmp_path, text)
 
 
 def test_empty_and_utf16_files_are_named(tmp_path):
