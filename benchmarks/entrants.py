@@ -1,6 +1,7 @@
 """The trackers that can be scored or timed: our models, and OpenCV's for comparison."""
 
 import hashlib
+import itertools
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -41,9 +42,10 @@ class ModelEntrant:
 
     def fingerprint(self) -> list[Any]:
         """All that decides its boxes, the tracking code included."""
-        code = _digest(sorted(Path(runtime.__file__).parent.rglob("*.py")))
+        sources = Path(runtime.__file__).parent.rglob("*")
+        code = digest(sorted(path for path in sources if path.suffix in (".py", ".cu")))
         engines = engine_cache_folder(self.model).glob(MANIFEST) if self.backend == "tensorrt" else []
-        return [repr(self.model.spec), dict(self.model.digests), self.backend, _digest(engines), code]
+        return [repr(self.model.spec), dict(self.model.digests), self.backend, digest(engines), code]
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class OpenCVEntrant:
         return lambda: _OpenCVTracker(self)
 
     def fingerprint(self) -> list[Any]:
-        return [self.name, cv2.__version__, _digest(path for _, path in self.files)]
+        return [self.name, cv2.__version__, digest(path for _, path in self.files)]
 
 
 Entrant = ModelEntrant | OpenCVEntrant
@@ -131,23 +133,25 @@ def model_entrants(folders: Iterable[Path | None], backend: str, threads: int) -
     """None stands for the bundled model. "auto" is settled here, so that results record what really ran."""
     models = [load_model(folder) for folder in folders]
     return [
-        ModelEntrant(
-            name,
-            model,
-            next(iter(available_backends(model)), backend) if backend == "auto" else backend,
-            threads,
-        )
+        ModelEntrant(name, model, _usual_backend(model) if backend == "auto" else backend, threads)
         for name, model in zip(distinct_names([model_name(model) for model in models]), models, strict=True)
     ]
 
 
+def _usual_backend(model: Model) -> str:
+    """Engines that cannot run here are an error, as they are for a Tracker, and not a score from the CPU."""
+    return "tensorrt" if model.spec.engine else next(iter(available_backends(model)), "onnxruntime")
+
+
 def distinct_names(names: list[str]) -> list[str]:
-    """Number the names that repeat."""
-    return [
-        f"{name}-{names[: i + 1].count(name)}" if names.count(name) > 1 else name
-        for i, name in enumerate(names)
-    ]
+    """Number the names that repeat, without landing on another's name."""
+    distinct: list[str] = []
+    for name in names:
+        numbered = (f"{name}-{number}" for number in itertools.count(1))
+        free = (candidate for candidate in numbered if candidate not in names + distinct)
+        distinct.append(next(free) if names.count(name) > 1 else name)
+    return distinct
 
 
-def _digest(paths: Iterable[Path]) -> str:
+def digest(paths: Iterable[Path]) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()

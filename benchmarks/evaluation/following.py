@@ -3,6 +3,7 @@
 import time
 import zlib
 
+import cv2
 import numpy as np
 
 from ..datasets import Sequence
@@ -13,7 +14,9 @@ from .records import FAILED, STARTED, TRACKED, Protocol, Run
 RESTART_DELAY = 5  # frames
 
 
-def follow(sequence: Sequence, teams: list[list[SingleTracker]], protocol: Protocol) -> list[list[Run]]:
+def follow(
+    sequence: Sequence, teams: list[list[SingleTracker]], protocol: Protocol, grey: bool = False
+) -> list[list[Run]]:
     """A team is one entrant's trackers, one for each start. Of several starts, each is moved a little."""
     pursuits = [
         [
@@ -23,6 +26,8 @@ def follow(sequence: Sequence, teams: list[list[SingleTracker]], protocol: Proto
         for team in teams
     ]
     for index, frame in enumerate(sequence.frames()):
+        if grey and frame.ndim == 3:  # still three channels, which OpenCV's trackers need
+            frame = cv2.cvtColor(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
         try:
             for team in pursuits:
                 for pursuit in team:
@@ -63,11 +68,8 @@ class _Pursuit:
         elif index >= self.next_start and visible:
             run.boxes[index] = self._start_box(index) + self.shift
             self.tracker.init(frame, tuple(run.boxes[index].tolist()))
-            run.states[index], run.seconds[index], self.next_start = (
-                STARTED,
-                time.perf_counter() - began,
-                None,
-            )
+            run.seconds[index] = time.perf_counter() - began
+            run.states[index], self.next_start = STARTED, None
 
     def _start_box(self, index: int) -> np.ndarray:
         """With resets, a rotated region starts the tracker on an upright box of the same area."""

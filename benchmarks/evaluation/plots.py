@@ -52,7 +52,9 @@ def _plot_worst(path: Path, scores: dict[str, Score], title: str) -> None:
         bars = [axes.barh(rows + i * thickness, row[shown], thickness) for i, row in enumerate(values)]
         axes.set_yticks(rows + 0.4 - thickness / 2, [names[i] for i in shown])
         axes.invert_yaxis()
-        figure.legend(bars, list(scores), loc="outside lower center", ncols=3, frameon=False)
+        figure.legend(
+            [bar[0] for bar in bars], list(scores), loc="outside lower center", ncols=3, frameon=False
+        )
         measure = _HEADLINES[_headline(scores)].replace("EAO", "Mean overlap")
         axes.set(title=f"{title}: worst sequences", xlabel=measure, xlim=(0, 1))
         axes.grid(axis="x")
@@ -67,7 +69,9 @@ def _plot_speed(path: Path, scores: dict[str, Score], title: str) -> None:
     with figure_file(path) as figure:
         axes = figure.subplots()
         dots = [axes.scatter(x, y, s=70, color=colour) for colour, _, x, y in known]
-        axes.legend(dots, [f"{name} [{x:.0f} FPS, {y:.3f}]" for _, name, x, y in known])
+        labels = [f"{name} [{x:.0f} FPS, {y:.3f}]" for _, name, x, y in known]
+        # Inside the axes, its dots would pass for data.
+        figure.legend(dots, labels, loc="outside lower center", ncols=2, frameon=False)
         axes.set(title=title, xlabel="Frames a second", ylabel=_HEADLINES[headline], ylim=(0, 1))
         axes.set_xlim(0, 1.15 * max(x for _, _, x, _ in known))
         axes.grid()

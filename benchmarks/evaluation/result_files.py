@@ -26,18 +26,25 @@ _OTB_CLIFBAR_ROWS = 329  # of 472 frames, in the results that OTB's authors publ
 _log = logging.getLogger(__name__)
 
 
+def result_paths(
+    folder: Path, sequence: Sequence, starts: int, protocol: Protocol, toolkit: Toolkit
+) -> list[Path]:
+    """Where each start's boxes are written."""
+    name = _got10k_name(sequence) if toolkit == "got10k" else sequence.name
+    numbered = [Path(name, f"{name}_{number:03d}.txt") for number in range(1, starts + 1)]
+    if protocol != "ope":
+        return [folder / _EXPERIMENTS[protocol] / path for path in numbered]
+    if sequence.layout == "got10k":
+        return [folder / path for path in numbered]
+    return [folder / f"{name}.txt", *(folder / "starts" / path for path in numbered[1:])]
+
+
 def write_runs(
     folder: Path, sequence: Sequence, runs: list[Run], protocol: Protocol, toolkit: Toolkit = "pysot"
 ) -> None:
-    name = _got10k_name(sequence) if toolkit == "got10k" else sequence.name
     # The got10k toolkit wants a row for each of Tiger1's frames; pysot, for those that are scored.
     padding = OTB_TIGER1_SKIPPED if toolkit == "got10k" and _is_otb(sequence, "tiger1") else 0
-    if protocol == "ope" and sequence.layout != "got10k":
-        further = [folder / "starts" / name / f"{name}_{n + 1:03d}.txt" for n in range(1, len(runs))]
-        paths = [folder / f"{name}.txt", *further]
-    else:
-        home = folder / name if protocol == "ope" else folder / _EXPERIMENTS[protocol] / name
-        paths = [home / f"{name}_{n + 1:03d}.txt" for n in range(len(runs))]
+    paths = result_paths(folder, sequence, len(runs), protocol, toolkit)
     for path, run in zip(paths, runs, strict=True):
         lines = [
             ",".join(f"{value:.4f}" for value in box) if state == TRACKED or protocol == "ope" else str(state)
@@ -47,7 +54,8 @@ def write_runs(
         if protocol == "long-term":
             _write(_confidence_file(path), ["", *(f"{value:.6f}" for value in run.confidence[1:])])
     seconds = np.column_stack([run.seconds for run in runs])  # a column for each start
-    _write(_time_file(folder, paths[0]), (",".join(f"{value:.8f}" for value in row) for row in seconds))
+    mark = " " if paths[0].parent == folder else ","  # as the got10k toolkit reads each layout
+    _write(_time_file(folder, paths[0]), (mark.join(f"{value:.8f}" for value in row) for row in seconds))
 
 
 def _write(path: Path, lines: Iterable[str]) -> None:
@@ -55,12 +63,13 @@ def _write(path: Path, lines: Iterable[str]) -> None:
         scratch.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
 
 
-def write_submission(folder: Path) -> Path:
+def write_submission(folder: Path, sequences: list[Sequence]) -> Path:
     """The archive that GOT-10k's and TrackingNet's servers take."""
     archive = folder.with_name(f"{folder.name}.zip")
+    wanted = {sequence.name + suffix for sequence in sequences for suffix in ("", ".txt")}
     with whole_file(archive) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as output:
         for path in sorted(folder.rglob("*.txt")):
-            if (inner := path.relative_to(folder)).parts[0] not in ("times", "starts"):
+            if (inner := path.relative_to(folder)).parts[0] in wanted:
                 output.write(path, inner)
     return archive
 

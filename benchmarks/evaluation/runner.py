@@ -5,12 +5,13 @@ import json
 import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 from tqdm import tqdm
@@ -18,10 +19,10 @@ from tqdm import tqdm
 from runtime.files import cache_folder, whole_file
 
 from ..datasets import Sequence
-from ..entrants import GPU_BACKENDS, Entrant, ModelEntrant, SingleTracker
+from ..entrants import GPU_BACKENDS, Entrant, ModelEntrant, SingleTracker, digest
 from .following import follow
 from .records import Protocol
-from .result_files import Toolkit, write_runs
+from .result_files import Toolkit, result_paths, write_runs
 
 _STAMPS = ".siamedge"
 _MAX_DEFAULT_JOBS = 8
@@ -32,6 +33,12 @@ class Experiment:
     protocol: Protocol = "ope"
     starts: int = 1
     toolkit: Toolkit = "pysot"
+    grey: bool = False
+
+
+class Claim(NamedTuple):
+    folder: Path
+    stamp: str  # of the entrant and the experiment
 
 
 def default_jobs(entrants: list[Entrant], threads: int) -> int:
@@ -41,7 +48,7 @@ def default_jobs(entrants: list[Entrant], threads: int) -> int:
     return min(max(cores // threads, 1), _MAX_DEFAULT_JOBS)
 
 
-def claim_folder(entrant: Entrant, experiment: Experiment, dataset: Path, out: Path | None) -> Path:
+def claim_folder(entrant: Entrant, experiment: Experiment, dataset: Path, out: Path | None) -> Claim:
     """The entrant's folder under `out` or in the cache. It is refused if it holds any other results."""
     stamp = _hash([entrant.fingerprint(), asdict(experiment)])
     parent = out or cache_folder() / "results" / _hash([stamp, str(dataset.resolve())])[:16]
@@ -49,22 +56,23 @@ def claim_folder(entrant: Entrant, experiment: Experiment, dataset: Path, out: P
     stamp_file = folder / _STAMPS / "experiment"
     if not _holds(stamp_file, stamp):
         if any(path.name != _STAMPS for path in folder.glob("*")):
+            if not stamp_file.is_file():
+                raise ValueError(f"{folder} holds files that are not from an earlier run; name another --out")
             raise ValueError(
-                f"{folder} holds files from another model, back end, protocol or number of starts; "
-                "name another --out, or delete that folder"
+                f"{folder} holds results from another model, back end, set of options or version of "
+                "siamedge; name another --out, or delete that folder"
             )
         _write(stamp_file, stamp)
-    return folder
+    return Claim(folder, stamp)
 
 
 def run(
-    sequences: list[Sequence], folders: dict[Entrant, Path], experiment: Experiment, jobs: int = 1
+    sequences: list[Sequence], claims: dict[Entrant, Claim], experiment: Experiment, jobs: int = 1
 ) -> None:
     """Write every entrant's results into its claimed folder, skipping those that are there already."""
     work = []
     for sequence in sorted(sequences, key=len, reverse=True):  # so that no long one is left for last
-        stamp = _footage_stamp(sequence)
-        if due := {e: folder for e, folder in folders.items() if not _holds(_done(folder, sequence), stamp)}:
+        if due := {e: c for e, c in claims.items() if not _holds(*_receipt(c, sequence, experiment))}:
             work.append((sequence, due, experiment))
     total = sum(len(sequence) for sequence, _, _ in work)
     with ExitStack() as stack:
@@ -90,15 +98,15 @@ class _Worker:
         self.stack = stack
         self.makers: dict[str, Callable[[], SingleTracker]] = {}
 
-    def run(self, sequence: Sequence, folders: dict[Entrant, Path], experiment: Experiment) -> int:
-        for entrant in folders:
+    def run(self, sequence: Sequence, claims: dict[Entrant, Claim], experiment: Experiment) -> int:
+        for entrant in claims:
             if entrant.name not in self.makers:
                 self.makers[entrant.name] = entrant.open(self.stack)
-        teams = [[self.makers[entrant.name]() for _ in range(experiment.starts)] for entrant in folders]
-        for folder, runs in zip(folders.values(), follow(sequence, teams, experiment.protocol), strict=True):
-            _done(folder, sequence).unlink(missing_ok=True)
-            write_runs(folder, sequence, runs, experiment.protocol, experiment.toolkit)
-            _write(_done(folder, sequence), _footage_stamp(sequence))
+        teams = [[self.makers[entrant.name]() for _ in range(experiment.starts)] for entrant in claims]
+        results = follow(sequence, teams, experiment.protocol, experiment.grey)
+        for claim, runs in zip(claims.values(), results, strict=True):
+            write_runs(claim.folder, sequence, runs, experiment.protocol, experiment.toolkit)
+            _write(*_receipt(claim, sequence, experiment))
         return len(sequence)
 
 
@@ -108,22 +116,32 @@ _process_worker = _Worker(ExitStack())  # used only in the pool's processes, who
 def _start_process() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker without a traceback
     cv2.setNumThreads(1)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def _run_in_process(sequence: Sequence, folders: dict[Entrant, Path], experiment: Experiment) -> int:
-    return _process_worker.run(sequence, folders, experiment)
+def _exit_with_parent() -> None:
+    """The workers of a pool whose owner was killed would wait for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
-def _footage_stamp(sequence: Sequence) -> str:
-    """Also finds missing or miscounted images before any time is spent on tracking."""
+def _run_in_process(sequence: Sequence, claims: dict[Entrant, Claim], experiment: Experiment) -> int:
+    return _process_worker.run(sequence, claims, experiment)
+
+
+def _receipt(claim: Claim, sequence: Sequence, experiment: Experiment) -> tuple[Path, str]:
+    """The file that marks a sequence as done, and a stamp of the entrant, footage and present results.
+
+    It also finds missing or miscounted images before any time is spent on tracking.
+    """
     images = sequence.frame_paths
     paths = filter(None, (images[0], images[-1]) if images else (sequence.source,))
     files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-    return _hash([sequence.boxes.tolist(), files])
-
-
-def _done(folder: Path, sequence: Sequence) -> Path:
-    return folder / _STAMPS / f"{sequence.name}.done"
+    results = result_paths(claim.folder, sequence, experiment.starts, experiment.protocol, experiment.toolkit)
+    written = digest(filter(Path.is_file, results))
+    stamp = _hash([claim.stamp, sequence.boxes.tolist(), files, written])
+    return claim.folder / _STAMPS / f"{sequence.name}.done", stamp
 
 
 def _hash(facts: list[Any]) -> str:

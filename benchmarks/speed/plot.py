@@ -36,9 +36,10 @@ def write_plot(path: Path, report: dict[str, Any]) -> None:
         frame.legend(ncols=len(PARTS), loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
 
         lines = []
-        for row in ours.values():
+        for index, row in enumerate(ours.values()):
             times = [timing["median_ms"] for timing in row["targets"].values()]
-            lines += targets.plot([int(count) for count in row["targets"]], times, marker="o")
+            marker = "os^"[index // 10 % 3]  # the colours repeat after ten
+            lines += targets.plot([int(count) for count in row["targets"]], times, marker=marker)
         targets.legend(lines, list(ours))
         targets.set(xlabel="Targets", ylabel="Median time a frame (ms)", xlim=(0, None), ylim=(0, None))
         targets.grid()

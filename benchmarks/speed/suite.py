@@ -81,6 +81,7 @@ def run_suite(entrants: list[ModelEntrant], peers: Peers, frames: int, threads: 
 
         siamese = [*backends, *(peer.name for peer in peers.opencv if peer.files)]
         _time_scenes({name: makers[name] for name in siamese}, footages.stills(clip), share, rows)
+        core_shares.append(core_share())
         progress.update()
 
         for entrant in entrants:
@@ -91,6 +92,7 @@ def run_suite(entrants: list[ModelEntrant], peers: Peers, frames: int, threads: 
             row |= measure_startup(entrant.model.folder, entrant.backend, threads)
             row["paced_30hz"] = paced(step, min(share, 150))
             row["jetson"] = jetson and jetson.measure(step, seconds=frames / 150)
+            core_shares.append(core_share())
             progress.update()
     return {**_report(rows, backends, jetson, threads), "core_share": min(core_shares)}
 

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="average N starts, each moved under a pixel",
     )
+    parser.add_argument("--grey", action="store_true", help="take the colour out of the frames")
     parser.add_argument("--out", **folder, help="write each tracker's results in here (default: the cache)")
     parser.add_argument(
         "--toolkit", choices=("pysot", "got10k"), default="pysot", help="whose names OTB's result files take"
@@ -56,6 +57,10 @@ def run(arguments: argparse.Namespace) -> None:
     sequences = scoring.select(read_dataset(arguments.dataset), arguments.only)
     protocol = arguments.protocol or scoring.usual_protocol(sequences)
     labelled = all(sequence.labelled for sequence in sequences)
+    if not labelled and any(sequence.labelled for sequence in sequences):
+        raise ValueError(
+            f"{arguments.dataset} mixes labelled and unlabelled sequences; name one split's folder"
+        )
     if not labelled and protocol != "ope":
         raise ValueError(f"{arguments.dataset} labels only first frames, so it takes only --protocol ope")
     written = _run_trackers(arguments, sequences, protocol)
@@ -65,7 +70,7 @@ def run(arguments: argparse.Namespace) -> None:
         "sequences": len(sequences),
     }
     if not labelled and not arguments.results:
-        report["submissions"] = [str(write_submission(folder)) for folder in written]
+        report["submissions"] = [str(write_submission(folder, sequences)) for folder in written]
         advice = "Only the first boxes are labelled. For a score, upload " + ", ".join(report["submissions"])
         print(json.dumps(report) if arguments.json else advice)
         return
@@ -90,13 +95,13 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         _print_report(report, list(scores[names[0]].measures))
     if arguments.plots:
-        write_plots(arguments.plots, scores, arguments.dataset.resolve().name)
+        write_plots(arguments.plots, scores, _title(arguments.dataset.resolve(), arguments.grey))
 
 
 def _run_trackers(
     arguments: argparse.Namespace, sequences: "list[Sequence]", protocol: "Protocol"
 ) -> list[Path]:
-    from benchmarks.entrants import Entrant, find_peers, model_entrants
+    from benchmarks.entrants import Entrant, ModelEntrant, find_peers, model_entrants
     from benchmarks.evaluation import runner
 
     entrants: list[Entrant] = []
@@ -105,15 +110,23 @@ def _run_trackers(
     if arguments.peers:
         entrants += find_peers(arguments.peers, arguments.threads)
     if not entrants:
+        if arguments.grey or arguments.starts > 1 or arguments.out:
+            raise ValueError("--grey, --starts and --out are for running a model; --results only reads files")
         return []
-    experiment = runner.Experiment(protocol, arguments.starts, arguments.toolkit)
-    folders = {e: runner.claim_folder(e, experiment, arguments.dataset, arguments.out) for e in entrants}
+    experiment = runner.Experiment(protocol, arguments.starts, arguments.toolkit, arguments.grey)
+    claims = {e: runner.claim_folder(e, experiment, arguments.dataset, arguments.out) for e in entrants}
     runner.run(
-        sequences, folders, experiment, arguments.jobs or runner.default_jobs(entrants, arguments.threads)
+        sequences, claims, experiment, arguments.jobs or runner.default_jobs(entrants, arguments.threads)
     )
-    for folder in folders.values():
-        print(f"Results are in {folder}", file=sys.stderr)
-    return list(folders.values())
+    for entrant, claim in claims.items():
+        backend = f" on {entrant.backend}" if isinstance(entrant, ModelEntrant) else ""
+        print(f"Results of {entrant.name}{backend} are in {claim.folder}", file=sys.stderr)
+    return [claim.folder for claim in claims.values()]
+
+
+def _title(dataset: Path, grey: bool) -> str:
+    name = dataset.parent.name if dataset.name == "groundtruth" else dataset.name.removesuffix(".json")
+    return f"{name}, in grey" if grey else name
 
 
 def _print_report(report: dict[str, Any], measures: list[str]) -> None:

@@ -83,33 +83,11 @@ def test_a_failure_restarts_five_frames_later_or_when_the_target_is_back(tmp_pat
     write_video(tmp_path / "video.avi", [numbered(number) for number in range(11)])
     write_rows(tmp_path / "groundtruth.txt", [BOX] * 11)
     (sequence,) = read_dataset(tmp_path)
-    assert follow(sequence, [[FailsAtThree()]], "vot")[0][0].states.tolist() == [
-        1,
-        -1,
-        -1,
-        2,
-        0,
-        0,
-        0,
-        0,
-        1,
-        -1,
-        -1,
-    ]
+    ((run,),) = follow(sequence, [[FailsAtThree()]], "vot")
+    assert run.states.tolist() == [1, -1, -1, 2, 0, 0, 0, 0, 1, -1, -1]
     sequence.boxes[[1, 8]] = np.nan
-    assert follow(sequence, [[FailsAtThree()]], "vot")[0][0].states.tolist() == [
-        1,
-        -1,
-        -1,
-        2,
-        0,
-        0,
-        0,
-        0,
-        0,
-        1,
-        -1,
-    ]
+    ((run,),) = follow(sequence, [[FailsAtThree()]], "vot")
+    assert run.states.tolist() == [1, -1, -1, 2, 0, 0, 0, 0, 0, 1, -1]
 
 
 def test_starts_are_seeded_distinct_and_under_a_pixel():
@@ -140,3 +118,11 @@ def test_results_survive_each_layout(tmp_path, layout, name, protocol, toolkit, 
     (read,) = read_results(tmp_path, [sequence], protocol)
     np.testing.assert_array_equal([run.boxes[1:] for run in read], [run.boxes[1:] for run in runs])
     assert read[1].seconds[-1] == 0.25
+
+
+def test_the_times_of_several_starts_load_as_the_got10k_toolkit_loads_them(tmp_path):
+    runs = [run_of([BOX] * 3)] * 2
+    write_runs(tmp_path, sequence_of([BOX] * 3, "otb"), runs, "ope")
+    write_runs(tmp_path, sequence_of([BOX] * 3, "got10k"), runs, "ope")
+    assert np.loadtxt(tmp_path / "times/a_time.txt").shape == (3, 2)
+    assert np.loadtxt(tmp_path / "a/a_time.txt", delimiter=",").shape == (3, 2)

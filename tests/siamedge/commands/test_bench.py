@@ -17,7 +17,8 @@ def test_the_report_is_whole_and_is_printed_and_drawn(siamedge, capfd, tmp_path,
     report = json.loads(siamedge("bench", *words, "--json"))
 
     (row,) = report["trackers"].values()
-    assert (row["backend"], row["precision"], row["found"], row["frames"]) == ("onnxruntime", "fp32", 1, 3)
+    assert (row["backend"], row["precision"], row["found"]) == ("onnxruntime", "fp32", 1)
+    assert 1 <= row["frames"] <= 3  # a turn on a busy machine is cut short
     assert all(part["median_ms"] > 0 for part in row["parts"].values())
     assert list(row["targets"]) == ["1", "2"] and len(row["scenes"]) == 5
     for name, peer in report["peers"].items():

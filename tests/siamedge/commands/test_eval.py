@@ -1,11 +1,15 @@
 import json
 import shutil
+import subprocess
+import sys
+import time
 import zipfile
 from dataclasses import replace
 
 import cv2
 import pytest
 
+from benchmarks.entrants import distinct_names, model_entrants
 from runtime.model import load_model, save_model
 from tests.video_support.footage import panning, write_images, write_rows, write_sequence
 
@@ -67,6 +71,62 @@ def test_a_run_resumes_but_never_with_another_model_or_other_truth(siamedge, dat
     assert json.loads(siamedge(*RUN, "--model", "mine"))["trackers"]["mine"]["results"] != cached
 
 
+def test_results_that_were_deleted_or_swapped_are_made_again(siamedge, data, tmp_path):
+    command, result = (*RUN, "--only", "slow", "--out", "results"), tmp_path / "results/siamedge/slow.txt"
+    siamedge(*command)
+    boxes = result.read_text()
+    for spoil in (result.unlink, lambda: write_rows(result, panning(14)[1])):
+        spoil()
+        siamedge(*command)
+        assert result.read_text() == boxes
+
+
+def test_a_folder_of_the_users_own_is_left_alone(siamedge, data, tmp_path):
+    notes = write_rows(tmp_path / "results/siamedge/slow.txt", [1])
+    error = siamedge.fails(*RUN, "--out", "results")
+    assert "not from an earlier run" in error and "delete" not in error
+    assert list(notes.parent.iterdir()) == [notes] and notes.read_text() == "1\n"
+
+
+def test_no_two_trackers_share_a_name():
+    assert distinct_names(["a", "a", "a-1", "b"]) == ["a-2", "a-3", "a-1", "b"]
+
+
+def test_engines_are_never_scored_on_the_cpu_unasked(tmp_path):
+    model = load_model()
+    files = {name: model.read(name) for name in model.digests}
+    save_model(tmp_path, replace(model.spec, engine={"gpu": "another"}), {**files, "search.engine": b""})
+    assert model_entrants([tmp_path], "auto", 1)[0].backend == "tensorrt"
+
+
+def test_grey_scores_what_grey_footage_would(siamedge, tmp_path):
+    frames, boxes = panning(4)
+    for name, pictures in {
+        "data": frames,
+        "dull": [cv2.cvtColor(f, cv2.COLOR_BGR2GRAY) for f in frames],
+    }.items():
+        write_rows(write_images(tmp_path / name / "a", pictures, "{}.png") / "groundtruth.txt", boxes)
+    colour, grey, dull = (
+        json.loads(siamedge(*words))["ao"] for words in (RUN, (*RUN, "--grey"), ("eval", "dull", *RUN[2:]))
+    )
+    assert colour != grey == dull
+    assert "only reads files" in siamedge.fails(*RUN, "--grey", "--results", "data")
+
+
+def test_workers_end_when_the_run_is_killed(tmp_path):
+    for name, count in {"long": 100, "short": 2}.items():
+        write_sequence(tmp_path / "data" / name, count)
+    command = [sys.executable, "-m", "siamedge", "eval", tmp_path / "data", "--backend", "onnxruntime"]
+    with subprocess.Popen(
+        [*command, "--jobs=2", "--starts=9", "--out", tmp_path], stderr=subprocess.PIPE
+    ) as process:
+        while process.poll() is None and not (tmp_path / "siamedge/short.txt").exists():
+            time.sleep(0.02)
+        process.kill()
+        process.communicate(timeout=60)  # the pipe closes only when the last worker has gone
+    assert (tmp_path / "siamedge/short.txt").exists()
+
+
 def test_several_trackers_are_tabled_and_drawn(siamedge, data, tmp_path):
     for folder in data.iterdir():
         write_rows(tmp_path / "_still $a^$" / f"{folder.name}.txt", [panning(1)[1][0]] * 14)
@@ -85,6 +145,8 @@ def test_a_test_set_gives_an_archive_for_its_server(siamedge, tmp_path):
         stem = "GOT-10k_Test_000001/GOT-10k_Test_000001"
         assert archive.namelist() == [f"{stem}_001.txt", f"{stem}_time.txt"]
         assert len(archive.read(f"{stem}_001.txt").splitlines()) == 4
+    write_sequence(tmp_path / "data/labelled")
+    assert "name one split" in siamedge.fails(*RUN)
 
 
 def test_results_that_do_not_fit_get_no_score(siamedge, data, tmp_path):
