@@ -20,7 +20,7 @@ from runtime.cuda.driver import Buffer, Stream, current, open_gpu
 from runtime.errors import BackendError
 
 GEOMETRIES = {
-    "main": Geometry(pad=2, channels=64, kernel_size=5, feature_size=16),
+    "main": Geometry(pad=2, channels=64, kernel_size=5, feature_size=14),
     "siamfc": Geometry(pad=0, channels=256, kernel_size=6, feature_size=22),
     "siamrpn++": Geometry(pad=0, channels=256, kernel_size=5, feature_size=29),
 }

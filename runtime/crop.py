@@ -12,6 +12,7 @@ _TO_BGR = {
     "rgb": cv2.COLOR_RGB2BGR,
     "rgba": cv2.COLOR_RGBA2BGR,
 }
+_PREFETCH_BELOW = 400 * 400  # px: of a larger window, most rows are not sampled
 # (Y, U, V, 1) to BGR: BT.601 with limited range, as in OpenCV's own NV12 conversion.
 YUV_TO_BGR = np.array(
     [
@@ -47,6 +48,7 @@ def crop(frame: Frame, window: Window, size: int, out: np.ndarray | None = None)
     """A window of a host frame as (size, size, 3) uint8 BGR, written into `out` if that is given."""
     matrix = sampling_matrix(window, size)
     if frame.layout == "bgr":
+        _prefetch(frame.pixels, window)
         out = warp(frame.pixels, matrix, size, out)
     elif frame.layout == "nv12":
         luma = warp(frame.pixels[: frame.height], matrix, size)
@@ -65,6 +67,14 @@ def crop(frame: Frame, window: Window, size: int, out: np.ndarray | None = None)
     if window.fill is not None:
         _fill_outside(out, matrix, frame, window.fill)
     return out
+
+
+def _prefetch(pixels: np.ndarray, window: Window) -> None:
+    """Read a byte of each cache line. A new frame is not in the cache, and a warp waits for one line at a time."""
+    cx, cy, width, height, _ = window
+    if width * height < _PREFETCH_BELOW:
+        rows = slice(max(int(cy - height / 2), 0), max(int(cy + height / 2), 0))
+        pixels[rows, max(int(cx - width / 2), 0) : max(int(cx + width / 2), 0) : 64 // 3, 0].copy()
 
 
 def _fill_outside(patch: np.ndarray, matrix: np.ndarray, frame: Frame, fill: Colour) -> None:

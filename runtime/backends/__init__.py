@@ -86,7 +86,7 @@ def open_backend(model: Model, name: str = "auto", threads: int = 1) -> Backend:
     if not isinstance(threads, int) or threads < 1:
         raise ValueError(f"threads must be a whole number, 1 or more; received {threads!r}")
     if name == "auto":
-        name = _fastest(model)
+        return _open_fastest(model, threads)
     if name not in BACKENDS:
         raise ValueError(f"backend must be auto or one of {', '.join(BACKENDS)}; received {name!r}")
     entry = BACKENDS[name]
@@ -97,17 +97,25 @@ def open_backend(model: Model, name: str = "auto", threads: int = 1) -> Backend:
     return entry.open(model, threads)
 
 
-def _fastest(model: Model) -> str:
+def _open_fastest(model: Model, threads: int) -> Backend:
     if model.has("search.engine"):
-        return "tensorrt"  # naming a folder of engines is asking for them
+        return open_backend(model, "tensorrt", threads)  # naming a folder of engines is asking for them
     name = next(iter(available_backends(model)), "onnxruntime")
+    try:
+        backend = open_backend(model, name, threads)
+    except BackendError as error:
+        # Only starting it shows whether ONNX Runtime finds CUDA's libraries.
+        if name != "onnxruntime-cuda":
+            raise
+        warnings.warn(f"running on the CPU: {error}", stacklevel=1)
+        backend = open_backend(model, name := "onnxruntime", threads)
     if name != "tensorrt" and find_spec("tensorrt") and _has_gpu():
         # Python shows a warning from one line once.
         message = (
             f"running on {name}, which is slower than TensorRT. Build engines with: {_build_command(model)}"
         )
         warnings.warn(message, stacklevel=1)
-    return name
+    return backend
 
 
 def _engines(model: Model) -> Model | None:

@@ -20,6 +20,8 @@ class OnnxRuntimeBackend(HostBackend):
             raise BackendError(
                 'this ONNX Runtime has no CUDA. In the siamedge checkout, run: pip install ".[gpu]"'
             )
+        if cuda:
+            onnxruntime.preload_dlls()  # pip's CUDA and cuDNN are on no search path
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3

@@ -61,7 +61,7 @@ class OpenVINOBackend(HostBackend):
         }
         self._template_image = np.zeros((1, size, size, 3), np.uint8)
         self._template = _Branch(core, model.read("template.onnx"), {"image": self._template_image}, config)
-        search_inputs = {"image": self._images, "kernels": self._kernels}
+        search_inputs: dict[str, np.ndarray] = {"image": self._images, "kernels": self._kernels}
         self._search = _Branch(core, model.read("search.onnx"), search_inputs, config)
         self.warm_up()
 

@@ -65,6 +65,7 @@ class AnchorFreeNetwork(SiameseNetwork):
         cascade: int = 2,  # 0 gives one plain correlation, with no search features beside it
         width: int = 64,
         tower: int = 3,
+        search_size: int = 112,  # px; a frame's time is in proportion to its square
         aspect_power: float = 0.25,
         min_side: float = 32.0,
         loss: Literal["quality", "paper"] = "quality",
@@ -74,15 +75,18 @@ class AnchorFreeNetwork(SiameseNetwork):
             raise ValueError(
                 f"loss must be one of {', '.join(LOSSES)}, and cascade 0 or more; received {loss!r}, {cascade}"
             )
+        if search_size not in range(80, 513, 16):
+            raise ValueError(f"search_size must be a multiple of 16, from 80 to 512; received {search_size}")
         self.options = {
             "cascade": cascade,
             "width": width,
             "tower": tower,
+            "search_size": search_size,
             "aspect_power": aspect_power,
             "min_side": min_side,
             "loss": loss,
         }
-        self.framing = Framing(64, 128, aspect_power=aspect_power, min_side=min_side)
+        self.framing = Framing(64, search_size, aspect_power=aspect_power, min_side=min_side)
         self.settings = {"min_side": min_side, **asdict(Ranking()), **asdict(Rules())}
         self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN_BGR).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("gain", 1 / torch.tensor(_IMAGENET_STD_BGR).view(1, 3, 1, 1), persistent=False)

@@ -39,8 +39,8 @@ def deform(random: Random, cutout: np.ndarray, strength: float, turn: float = 0.
         x, y = random.randrange(_CANVAS * 3), random.randrange(_CANVAS * 3)
         shade = _field()[y : y + new_height, x : x + new_width, 0] * random.uniform(0.1, 0.35) + 1
         posed = cv2.multiply(posed, cv2.merge([shade, shade, shade, np.ones_like(shade)]), dtype=cv2.CV_8U)
-    x, y, w, h = extent(posed)
-    return posed[int(y) : int(y + h), int(x) : int(x + w)] if min(w, h) >= 4 else cutout
+    x, y, w, h = map(int, extent(posed))
+    return posed[y : y + h, x : x + w] if min(w, h) >= 4 else cutout
 
 
 def extent(cutout: np.ndarray) -> Box:

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from runtime.files import cache_folder, whole_folder
 from runtime.frames import describe_frame
 
-from .sources import READERS, Label, Picture, Skips, Source
+from .sources import READERS, Label, Skips, Source
 
 CUTOUT_SIDE = 64  # px: the square root of a stored cut-out's area
 _LAYOUT_VERSION = 1

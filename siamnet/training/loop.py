@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 from pathlib import Path
+from statistics import fmean
 
 import cv2
 import torch
@@ -31,6 +32,7 @@ from .recipe import Recipe
 from .validation import tracking_score
 
 BEST, LAST, STATE, HISTORY = "best.safetensors", "last.safetensors", "resume.pt", "history.json"
+_UNTRAINED = ("imagenet", "random")
 _SAVE_EVERY_S = 60
 _MAX_GRADIENT_NORM = 5.0
 
@@ -90,6 +92,15 @@ def train(
             cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
             workers = min(cores - 1, 16) if device.type == "cuda" else cores // 4
         loader = DataLoader(batches, None, sampler=range(progress.step, steps), num_workers=workers)
+
+        def validate() -> None:
+            score = (
+                tracking_score(network.eval(), validation, recipe.validation_frames) if validation else None
+            )
+            report(_record(network, progress, progress.step * step_pairs, score, out))
+
+        if leader and validation and not saved and recipe.start not in _UNTRAINED:
+            validate()  # fine-tuning has to beat the weights that it starts from
         _set_training(network)
         model = nn.parallel.DistributedDataParallel(network) if processes > 1 else network
         bar = tqdm(
@@ -109,16 +120,10 @@ def train(
                 continue
             progress.losses.append(loss)
             progress.seconds = time.monotonic() - started
-            recent = progress.losses[-100:]
-            bar.set_postfix_str(f"loss {sum(recent) / len(recent):.3f}", refresh=False)
+            bar.set_postfix_str(f"loss {fmean(progress.losses[-100:]):.3f}", refresh=False)
             bar.update(step_pairs)
             if progress.step in milestones:
-                score = (
-                    tracking_score(network.eval(), validation, recipe.validation_frames)
-                    if validation
-                    else None
-                )
-                report(_record(network, progress, progress.step * step_pairs, score, out))
+                validate()
                 _set_training(network)
             if progress.step in milestones or time.monotonic() - saved_at > _SAVE_EVERY_S:
                 save_checkpoint(network, out / LAST)
@@ -151,15 +156,16 @@ def _record(network: SiameseNetwork, progress: Progress, pairs: int, score: floa
     """Add a row to the history. With nothing to validate on, the newest weights count as the best."""
     if score is None or all(score > row["score"] for row in progress.history):
         save_checkpoint(network, out / BEST)
-    loss, progress.losses = sum(progress.losses) / len(progress.losses), []
+    loss, progress.losses = fmean(progress.losses) if progress.losses else None, []
     progress.history.append({"pairs": pairs, "minutes": progress.seconds / 60, "loss": loss, "score": score})
     with whole_file(out / HISTORY) as scratch:
         scratch.write_text(json.dumps(progress.history, indent=1), encoding="utf-8")
-    return f"{pairs} pairs: loss {loss:.3f}" + ("" if score is None else f", validation score {score:.3f}")
+    figures = {"loss": loss, "validation score": score}
+    return f"{pairs} pairs: " + ", ".join(f"{name} {x:.3f}" for name, x in figures.items() if x is not None)
 
 
 def _starting_network(recipe: Recipe) -> SiameseNetwork:
-    if recipe.start in ("imagenet", "random"):
+    if recipe.start in _UNTRAINED:
         network = build_network(recipe.family, recipe.network)
         if recipe.start == "imagenet":
             network.load_imagenet()

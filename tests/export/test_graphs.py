@@ -38,7 +38,7 @@ def crops(network):
     ]
     templates = [crop(first, network.framing.template_window(*place), 64) for place in places]
     return np.array(templates), np.array(
-        [crop(later, network.framing.search_window(*p), 128) for p in places]
+        [crop(later, network.framing.search_window(*p), 112) for p in places]
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.clip import DEMO_BOX, DEMO_CLIP, DEMO_LAST_BOX
-from runtime import BackendError, MultiTracker, Tracker
+from runtime import BackendError, MultiTracker, Tracker, backends
 from runtime.backends import available_backends
 from runtime.geometry import iou
 from runtime.model import load_model
@@ -212,3 +212,17 @@ print(*[name for name in sys.modules if name.split(".")[0] == "torch" or "teleme
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stdout.strip()) == (0, ""), done.stderr
     assert not (tmp_path / "attempt").exists() and not (tmp_path / "intel").exists()
+
+
+def test_cuda_that_cannot_start_is_a_warning_for_auto_only(monkeypatch):
+    def refuse(*_):
+        raise BackendError("no cuDNN")
+
+    monkeypatch.setitem(
+        backends.BACKENDS, "onnxruntime-cuda", backends.BACKENDS["onnxruntime"]._replace(open=refuse)
+    )
+    monkeypatch.setattr(backends, "available_backends", lambda _: ["onnxruntime-cuda", "onnxruntime"])
+    with pytest.warns(UserWarning, match="CPU: no cuDNN"):
+        assert Tracker().backend == "onnxruntime"
+    with pytest.raises(BackendError, match="no cuDNN"):
+        Tracker(backend="onnxruntime-cuda")

@@ -18,7 +18,7 @@ CORNERS = torch.tensor([[41.0, 27.0, 78.0, 70.0]])
 
 
 def perfect_maps(corners, margin=5):
-    y, x = torch.meshgrid(*[torch.arange(16) * 8.0] * 2, indexing="ij")
+    y, x = torch.meshgrid(*[torch.arange(14) * 8.0] * 2, indexing="ij")
     left, top, right, bottom = corners[0]
     distances = torch.stack([x - left, y - top, right - x, bottom - y])
     logits = torch.where(distances.amin(0) > margin, 4.0, -12.0)
@@ -40,10 +40,10 @@ def test_correlation_and_its_gradients_are_its_definition(pad):
 
 @pytest.mark.parametrize("cascade", [0, 1, 3])
 def test_the_cascade_has_the_depth_asked_for(cascade):
-    network, images = AnchorFreeNetwork(cascade), torch.zeros(2, 128, 128, 3, dtype=torch.uint8)
+    network, images = AnchorFreeNetwork(cascade), torch.zeros(2, 112, 112, 3, dtype=torch.uint8)
     kernels = network.embed(images[:, :64, :64])
     assert kernels.shape == (2, 64 * max(cascade, 1), 5, 5)
-    assert network.search(images, kernels).shape == (2, 5, 16, 16)
+    assert network.search(images, kernels).shape == (2, 5, 14, 14)
 
 
 def test_each_branch_is_normalised_at_run_time_as_it_was_in_training():
@@ -93,7 +93,7 @@ def test_an_empty_or_distant_box_keeps_the_loss_finite(loss, corners):
 
 
 def test_the_decoder_reads_maps_as_the_loss_does():
-    window, truth = Window(300, 200, 256, 64), (291, 192.25, 74, 21.5)
+    window, truth = Window(300, 200, 224, 56), (307, 196.25, 74, 21.5)
     seen = decoder_for(load_model().spec).decode(
         perfect_maps(CORNERS).numpy(), [window], Sighting(*truth, 1), True
     )

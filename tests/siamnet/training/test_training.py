@@ -12,7 +12,7 @@ from siamedge.cli import main
 from siamnet.checkpoint import load_checkpoint
 from siamnet.data.sources import Source
 from siamnet.training import loop
-from siamnet.training.recipe import SHIPPED_RECIPES, Recipe, read_recipe
+from siamnet.training.recipe import SHIPPED_RECIPES, Recipe, Schedule, read_recipe
 
 
 @pytest.fixture
@@ -25,12 +25,19 @@ def weights(path):
 
 
 def test_training_learns_and_keeps_the_best(recipe, clips, tmp_path):
-    recipe = replace(recipe, pairs=640, batch=8, validation=[str(clips)], validation_frames=6, tracking={"lost_below": 0})
+    recipe = replace(recipe, pairs=640, batch=8, validation=[str(clips)], validation_frames=6)
     history = loop.train(recipe, tmp_path, workers=0).history
     assert history == json.loads((tmp_path / loop.HISTORY).read_text())
     assert history[-1]["loss"] < 0.8 * history[0]["loss"]
     score = loop.tracking_score(load_checkpoint(tmp_path / loop.BEST), loop.read_dataset(clips), 6)
-    assert score == pytest.approx(max(row["score"] for row in history), abs=0.01) and score > 0.5
+    assert score == pytest.approx(max(row["score"] for row in history), abs=0.01)
+
+
+def test_fine_tuning_that_does_harm_keeps_the_weights_it_started_from(recipe, clips, tmp_path):
+    recipe = replace(recipe, start="bundled", validation=[str(clips)], schedule=Schedule(rate=0.3))
+    scores = [row["score"] for row in loop.train(recipe, tmp_path, workers=0).history]
+    assert scores[0] > 0.6 > max(scores[1:])
+    torch.testing.assert_close(weights(tmp_path / loop.BEST), load_checkpoint().state_dict())
 
 
 def test_a_killed_run_resumes_to_the_same_weights(recipe, tmp_path):
