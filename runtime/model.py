@@ -8,6 +8,7 @@ Every family's graphs have the same inputs and outputs, with N targets in a batc
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -42,8 +43,8 @@ class ModelSpec:
         types = {setting.name: setting.type for setting in fields(kind)}  # type: ignore[arg-type]
         values = {name: value for name, value in self.settings.items() if name in types}
         for name, value in values.items():
-            if types[name] in (int, float) and not isinstance(value, int | float):
-                raise ModelError(f"the model's setting {name} must be a number; it is {value!r}")
+            if types[name] in (int, float):
+                _check_number(name, value)
         return kind(**values)
 
 
@@ -79,11 +80,12 @@ def load_model(folder: str | os.PathLike[str] | None = None) -> Model:
     try:
         manifest = json.loads((path / MANIFEST).read_bytes())
         version, digests = manifest.pop("format"), manifest.pop("files")
-        if version == FORMAT_VERSION:
-            shapes = {key: tuple(manifest[key]) for key in ("kernel_shape", "map_shape")}
-            if missing := {"context", "aspect_power"}.difference(manifest["settings"]):
-                raise KeyError(*sorted(missing))
-            return Model(path, ModelSpec(**{**manifest, **shapes}), dict(digests))
+        if int(version) == FORMAT_VERSION:
+            manifest |= {key: int(manifest[key]) for key in ("template_size", "search_size", "stride")}
+            manifest |= {key: tuple(map(int, manifest[key])) for key in ("kernel_shape", "map_shape")}
+            for name in ("context", "aspect_power", "min_side"):
+                _check_number(name, {"min_side": 0, **manifest["settings"]}[name])
+            return Model(path, ModelSpec(**manifest), dict(digests))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ModelError(f"{path / MANIFEST} is damaged ({type(error).__name__}: {error})") from None
     raise ModelError(f"{path} has format {version}, and this siamedge reads {FORMAT_VERSION}: upgrade it")
@@ -123,6 +125,11 @@ def staged_model(folder: Path, spec: ModelSpec, files: Mapping[str, bytes]) -> I
 def save_model(folder: Path, spec: ModelSpec, files: Mapping[str, bytes]) -> Model:
     with staged_model(folder, spec, files) as staged:
         return Model(folder, spec, staged.digests)
+
+
+def _check_number(name: str, value: Any) -> None:
+    if not (isinstance(value, int | float) and 0 <= value < math.inf):
+        raise ModelError(f"the model's setting {name} must be a finite number, 0 or more; it is {value!r}")
 
 
 def _digest(content: bytes) -> str:

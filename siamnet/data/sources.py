@@ -124,9 +124,8 @@ def read_voc(source: Source, skips: Skips) -> Iterator[Picture]:
                 continue
             corners = [node.findtext(f"bndbox/{name}", "") for name in ("xmin", "ymin", "xmax", "ymax")]
             left, top, right, bottom = _numbers(corners, 4)
-            labels.append(
-                Label((left - 1, top - 1, right - left + 1, bottom - top + 1))
-            )  # one-based, inclusive
+            # VOC's corners are one-based and inclusive.
+            labels.append(Label((left - 1, top - 1, right - left + 1, bottom - top + 1)))
         instances_path = root / "SegmentationObject" / f"{path.stem}.png"
         instances = _load(instances_path, skips, cv2.IMREAD_COLOR) if instances_path.exists() else None
         if instances is not None and instances.shape[:2] == pixels.shape[:2]:
@@ -154,9 +153,9 @@ def read_coco(source: Source, skips: Skips) -> Iterator[Picture]:
         index = json.loads(path.read_bytes())
         annotations = defaultdict(list)
         for annotation in index["annotations"]:
-            if not annotation.get("iscrowd"):
-                annotations[annotation["image_id"]].append(annotation)
-        images = [(image["file_name"], annotations[image["id"]]) for image in index["images"]]
+            if not int(annotation.get("iscrowd") or 0):
+                annotations[str(annotation["image_id"])].append(annotation)
+        images = [(image["file_name"], annotations[str(image["id"])]) for image in index["images"]]
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is not a COCO annotation file ({type(error).__name__}: {error})") from None
     for name, objects in images:
@@ -166,7 +165,7 @@ def read_coco(source: Source, skips: Skips) -> Iterator[Picture]:
         for annotation in objects:
             polygons, mask = annotation.get("segmentation"), None
             if isinstance(polygons, list) and len(polygons) == 1 and len(polygons[0]) >= 6:
-                outline = np.rint(np.reshape(polygons[0], (-1, 2)) - 0.5).astype(np.int32)
+                outline = np.rint(np.array(polygons[0], float).reshape(-1, 2) - 0.5).astype(np.int32)
                 mask = cv2.fillPoly(np.zeros(pixels.shape[:2], np.uint8), [outline], 1)
             x, y, w, h = _numbers(annotation.get("bbox") or [], 4)
             labels.append(Label((x, y, w, h), mask))

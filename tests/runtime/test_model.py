@@ -22,16 +22,25 @@ def test_a_truncated_or_foreign_half_is_refused(folder):
             Tracker(folder)
 
 
+def with_setting(name, value):
+    return lambda manifest: {**manifest, "settings": {**manifest["settings"], name: value}}
+
+
+def test_whole_numbers_may_be_written_with_a_point(folder):
+    path = folder / "model.json"
+    path.write_text(json.dumps(json.loads(path.read_text(), parse_int=float)))
+    assert Tracker(folder).spec == load_model().spec
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         (lambda manifest: {**manifest, "format": 99}, "format 99"),
         (lambda manifest: {**manifest, "family": "other"}, "family is 'other'"),
         (lambda manifest: {**manifest, "settings": {}}, "context"),
-        (
-            lambda manifest: {**manifest, "settings": {**manifest["settings"], "lost_below": "low"}},
-            "lost_below",
-        ),
+        (with_setting("lost_below", "low"), "lost_below must be a finite number"),
+        (with_setting("size_rate", float("nan")), "size_rate must be a finite number"),
+        (with_setting("context", None), "context must be a finite number"),
         (lambda manifest: [], "damaged"),
     ],
 )

@@ -31,12 +31,12 @@ def voc(root):
 
 
 def coco(root):
-    images = [{"id": name, "file_name": f"{name}.jpg"} for name in ("good", "other", "broken")]
+    images = [{"id": id, "file_name": f"{name}.jpg"} for id, name in enumerate(("good", "other", "broken"))]
     annotations = [
-        {"image_id": "good", "bbox": BOX, "segmentation": [OUTLINE]},
-        {"image_id": "good", "bbox": (0, 0, 50, 50), "iscrowd": 1},
-        {"image_id": "other", "bbox": (613, 731, 247, -11)},
-        {"image_id": "broken", "bbox": BOX},
+        {"image_id": "0", "iscrowd": "0", "bbox": BOX, "segmentation": [OUTLINE]},
+        {"image_id": 0, "bbox": (0, 0, 50, 50), "iscrowd": 1},
+        {"image_id": 1, "bbox": (613, 731, 247, -11)},
+        {"image_id": 2, "bbox": BOX},
     ]
     (root / "index.json").write_text(json.dumps({"images": images, "annotations": annotations}))
     return Source("coco", str(root / "JPEGImages"), str(root / "index.json"))
