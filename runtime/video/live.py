@@ -15,6 +15,8 @@ from .recording import keep_16_bits, silence_opencv
 _RETRY_SECONDS = 0.5
 _DECODER_THREADS = 2  # each one past the first delays the picture by a frame
 _APPSINK = " ! videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1 sync=false"
+# Debian 12's OpenCV 4.6 has GStreamer, but will not open a pipeline that is given a timeout.
+_GSTREAMER_TIMEOUTS = (cv2.getVersionMajor(), cv2.getVersionMinor()) >= (4, 8)
 _URL = re.compile(r"([a-z][a-z0-9+]*):/+", re.IGNORECASE)
 
 _log = logging.getLogger(__name__)
@@ -24,7 +26,7 @@ def live_kind(source: int | str) -> Literal["camera", "pipeline", "stream"] | No
     text = str(source)
     if re.fullmatch(r"[0-9]{1,4}|/dev/(video[0-9]+|v4l/.+)", text):
         return "camera"
-    if re.match(r"\w+(\s.*!|!\s*\w)", text, re.DOTALL):
+    if re.match(r"\w+(\s.*!|!\s*\w|\s+[\w-]+=)", text, re.DOTALL):
         return "pipeline"
     # The second pattern is a mistyped URL, whose password must not be echoed as a missing file's name.
     return (
@@ -71,11 +73,9 @@ class LiveSource:
         if capture is None:
             advice = "is plugged in and free" if self._kind == "camera" else "is right, credentials included"
             raise OSError(f"no video from {self.name}; check that it {advice}")
-        if self._is_recording(capture):
+        if objection := self._objection(capture):
             capture.release()
-            raise ValueError(
-                f"{self.name} plays a recording; give it as a local file, so that no frame is lost"
-            )
+            raise ValueError(f"{self.name} {objection}")
         self.fps = fps if 0 < (fps := capture.get(cv2.CAP_PROP_FPS)) <= 1000 else 30.0
         self._thread = threading.Thread(target=self._drain, args=(capture,), daemon=True)
         self._thread.start()
@@ -110,9 +110,8 @@ class LiveSource:
         if self._kind == "camera":
             capture = cv2.VideoCapture(int(text)) if text.isdigit() else cv2.VideoCapture(text, cv2.CAP_V4L2)
         elif self._kind == "pipeline":
-            capture = cv2.VideoCapture(
-                text if "appsink" in text else text + _APPSINK, cv2.CAP_GSTREAMER, limits
-            )
+            pipeline = text if "appsink" in text else text + _APPSINK
+            capture = cv2.VideoCapture(pipeline, cv2.CAP_GSTREAMER, limits if _GSTREAMER_TIMEOUTS else [])
         else:
             capture = cv2.VideoCapture(
                 text, cv2.CAP_FFMPEG, [*limits, cv2.CAP_PROP_N_THREADS, _DECODER_THREADS]
@@ -124,6 +123,14 @@ class LiveSource:
             if self._take(capture):
                 return capture
         capture.release()
+        return None
+
+    def _objection(self, capture: cv2.VideoCapture) -> str | None:
+        if self._is_recording(capture):
+            return "plays a recording; give it as a local file, so that no frame is lost"
+        rows = len(self._newest[1]) if self._newest else 0
+        if self._kind == "pipeline" and 2 * rows == 3 * capture.get(cv2.CAP_PROP_FRAME_HEIGHT):
+            return "gives planar YUV, which would pass for a tall grey picture; leave out its appsink"
         return None
 
     def _is_recording(self, capture: cv2.VideoCapture) -> bool:

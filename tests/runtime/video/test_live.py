@@ -72,6 +72,7 @@ def test_a_refused_login_names_the_host_alone(camera, capfd):
         "rtsp:/admin:hunter2@cam.test",
         "admin:hunter2@cam.test/stream",
         "rtspsrc location=rtsp://cam.test user-pw=hunter2 ! decodebin ! appsink",
+        "rtspsrc user-pw=hunter2",
     ],
 )
 def test_no_way_of_giving_a_password_reaches_the_name(source):
@@ -94,6 +95,8 @@ def test_a_pipeline_plays_or_says_that_opencv_lacks_gstreamer():
     if cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
         with LiveSource(pipeline) as source:
             assert source.read(30)[1].shape == (48, 64, 3)
+        with pytest.raises(ValueError, match="planar YUV"):
+            LiveSource(f"{pipeline},format=NV12 ! appsink")
     else:
         with pytest.raises(OSError, match="without GStreamer"):
             LiveSource(pipeline)
