@@ -43,8 +43,16 @@ def draw(frame: np.ndarray, sightings: list[Sighting]) -> np.ndarray:
         corners = np.rint((np.array([[x, y], [x + width, y + height]]) - 0.5) * 2**_SUBPIXEL_BITS).astype(int)
         cv2.rectangle(picture, *corners.tolist(), colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
         label = f"{target_id}: {score:.2f}" if found else f"{target_id}: lost"
-        origin = max(round(x), 0), max(round(y - 8 * scale), round(16 * scale))
-        cv2.putText(
-            picture, label, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.7 * scale, colour, thickness, cv2.LINE_AA
-        )
+        _draw_label(picture, label, round(x), round(y), colour, scale)
     return picture
+
+
+def _draw_label(
+    picture: np.ndarray, label: str, x: int, y: int, colour: tuple[int, int, int], scale: float
+) -> None:
+    """Black on a tab above (x, y), to be legible on any scene, and pushed inside the picture."""
+    font, size, weight, margin = cv2.FONT_HERSHEY_SIMPLEX, 0.6 * scale, round(scale), round(4 * scale)
+    width, height = (side + 2 * margin for side in cv2.getTextSize(label, font, size, weight)[0])
+    left, bottom = max(min(x, picture.shape[1] - width), 0), max(y, height)
+    cv2.rectangle(picture, (left, bottom - height), (left + width, bottom), colour, cv2.FILLED)
+    cv2.putText(picture, label, (left + margin, bottom - margin), font, size, (0, 0, 0), weight, cv2.LINE_AA)
