@@ -50,15 +50,15 @@ def write_runs(
             ",".join(f"{value:.4f}" for value in box) if state == TRACKED or protocol == "ope" else str(state)
             for box, state in zip(run.boxes + sequence.offset, run.states, strict=True)
         ]
-        _write(path, lines[:1] * padding + lines)
+        write_lines(path, lines[:1] * padding + lines)
         if protocol == "long-term":
-            _write(_confidence_file(path), ["", *(f"{value:.6f}" for value in run.confidence[1:])])
+            write_lines(_confidence_file(path), ["", *(f"{value:.6f}" for value in run.confidence[1:])])
     seconds = np.column_stack([run.seconds for run in runs])  # a column for each start
     mark = " " if paths[0].parent == folder else ","  # as the got10k toolkit reads each layout
-    _write(_time_file(folder, paths[0]), (mark.join(f"{value:.8f}" for value in row) for row in seconds))
+    write_lines(_time_file(folder, paths[0]), (mark.join(f"{value:.8f}" for value in row) for row in seconds))
 
 
-def _write(path: Path, lines: Iterable[str]) -> None:
+def write_lines(path: Path, lines: Iterable[str]) -> None:
     with whole_file(path) as scratch:
         scratch.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
 

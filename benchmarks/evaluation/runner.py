@@ -16,13 +16,13 @@ from typing import Any, NamedTuple
 import cv2
 from tqdm import tqdm
 
-from runtime.files import cache_folder, whole_file
+from runtime.files import cache_folder
 
 from ..datasets import Sequence
 from ..entrants import GPU_BACKENDS, Entrant, ModelEntrant, SingleTracker, digest
 from .following import follow
 from .records import Protocol
-from .result_files import Toolkit, result_paths, write_runs
+from .result_files import Toolkit, result_paths, write_lines, write_runs
 
 _STAMPS = ".siamedge"
 _MAX_DEFAULT_JOBS = 8
@@ -62,7 +62,7 @@ def claim_folder(entrant: Entrant, experiment: Experiment, dataset: Path, out: P
                 f"{folder} holds results from another model, back end, set of options or version of "
                 "siamedge; name another --out, or delete that folder"
             )
-        _write(stamp_file, stamp)
+        write_lines(stamp_file, [stamp])
     return Claim(folder, stamp)
 
 
@@ -106,7 +106,8 @@ class _Worker:
         results = follow(sequence, teams, experiment.protocol, experiment.grey)
         for claim, runs in zip(claims.values(), results, strict=True):
             write_runs(claim.folder, sequence, runs, experiment.protocol, experiment.toolkit)
-            _write(*_receipt(claim, sequence, experiment))
+            path, stamp = _receipt(claim, sequence, experiment)
+            write_lines(path, [stamp])
         return len(sequence)
 
 
@@ -149,9 +150,4 @@ def _hash(facts: list[Any]) -> str:
 
 
 def _holds(path: Path, stamp: str) -> bool:
-    return path.is_file() and path.read_text(encoding="utf-8") == stamp
-
-
-def _write(path: Path, stamp: str) -> None:
-    with whole_file(path) as scratch:
-        scratch.write_text(stamp, encoding="utf-8")
+    return path.is_file() and path.read_text(encoding="utf-8").strip() == stamp
