@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+# Repeated from runtime.backends, so that --help need not import NumPy and OpenCV.
 BACKENDS = ("auto", "tensorrt", "onnxruntime", "onnxruntime-cuda", "openvino", "openvino-bf16")
 
 

@@ -1,15 +1,16 @@
 import itertools
-from contextlib import closing
+from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from benchmarks.speed import parts, timing
+from benchmarks.speed import footage, nanotrack, parts, timing
 from runtime.backends import open_backend
 from runtime.backends.base import HostBackend
 from runtime.frames import describe_frame
 from runtime.geometry import Window
+from runtime.model import load_model
 
 pytest_plugins = ["tests.gpu_support.fixtures"]
 FRAME, WINDOW = describe_frame(np.zeros((60, 80, 3), np.uint8)), Window(40, 30, 20, 20)
@@ -54,6 +55,12 @@ def test_each_moment_is_charged_to_one_part(clock, probe_model, monkeypatch):
     medians = {part: value["median_ms"] for part, value in result["parts"].items()}
     assert medians == pytest.approx({"crop": 1, "copy": 0, "network": 6, "decode": 3}, abs=1e-9)
     assert result["outside_network"] == pytest.approx(0.4)
+
+
+def test_a_model_without_a_decoder_can_be_timed_to_its_maps():
+    with ExitStack() as stack:
+        (maps,), _ = nanotrack.undecoded_frames(load_model(), "onnxruntime", footage.clip(), stack)()
+    assert maps.shape == load_model().spec.map_shape
 
 
 def test_every_part_is_seen_on_tensorrt(any_gpu, probe_model, make_engines):
