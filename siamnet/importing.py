@@ -14,6 +14,8 @@ from .network import SiameseNetwork
 
 _Renames = Sequence[tuple[str, str | None]]
 _NAMED_KEYS = 4  # of each kind, in an error
+# The authors' trackers cut crops at whole pixels, and only the long-term one ever gives a target up.
+_AUTHORS_HABITS = {"whole_pixels": True, "lost_below": 0.0}
 
 
 class Layout(NamedTuple):
@@ -43,8 +45,10 @@ class Layout(NamedTuple):
         return key
 
 
-def _pysot(title: str, options: dict[str, Any], tracking: Sequence[float], renames: _Renames) -> Layout:
-    settings = dict(zip(("size_penalty", "centre_weight", "size_rate"), tracking, strict=True))
+def _pysot(
+    title: str, options: dict[str, Any], tracking: Sequence[float], renames: _Renames, **rules: float
+) -> Layout:
+    settings = dict(zip(("size_penalty", "centre_weight", "size_rate"), tracking, strict=True), **rules)
     branches = [
         ("^scores", "cls"),
         ("^offsets", "loc"),
@@ -87,6 +91,14 @@ LAYOUTS = (
         (0.24, 0.5, 0.25),
         [_UNWEIGHTED, *_THREE_LEVELS],
     ),
+    _pysot(
+        "siamrpn_r50_l234_dwxcorr_lt",
+        {"backbone": "resnet50", "necks": [128, 256, 512]},
+        (0.05, 0.28, 0.22),
+        _THREE_LEVELS,
+        lost_below=0.8,
+        found_above=0.8,
+    ),
 )
 
 
@@ -114,7 +126,7 @@ def import_checkpoint(path: Path) -> SiameseNetwork:
         state[layout.rgb_stem] = state[layout.rgb_stem].flip(1)
     network = build_network(layout.family, layout.options)
     network.load_state_dict(state, strict=False)  # what they lack starts neutral: no bias, equal shares
-    network.settings = {**network.settings, "whole_pixels": True, **layout.settings}
+    network.settings = {**network.settings, **_AUTHORS_HABITS, **layout.settings}
     return network.eval()
 
 

@@ -38,10 +38,10 @@ class Branch(nn.Module):
 class Aggregate(nn.Module):
     """A branch for each level, summed with learned weights."""
 
-    def __init__(self, levels: int, channels: int, outputs: int) -> None:
+    def __init__(self, channels: Sequence[int], outputs: int) -> None:
         super().__init__()
-        self.branches = nn.ModuleList(Branch(channels, outputs) for _ in range(levels))
-        self.shares = nn.Parameter(torch.zeros(levels))  # logits
+        self.branches = nn.ModuleList(Branch(count, outputs) for count in channels)
+        self.shares = nn.Parameter(torch.zeros(len(channels)))  # logits
 
     def embed(self, levels: Sequence[Tensor]) -> list[Tensor]:
         return [branch.to_kernels(level) for branch, level in zip(self.branches, levels, strict=True)]  # type: ignore[operator]
@@ -56,25 +56,34 @@ class SiamRPNNetwork(SiameseNetwork):
     family = "siamrpn"
     backbone: Backbone
 
-    def __init__(self, backbone: str = "resnet50", width: float = 1.0, search_size: int = 255) -> None:
-        """`width` multiplies every layer's channels."""
+    def __init__(
+        self,
+        backbone: str = "resnet50",
+        width: float = 1.0,
+        search_size: int = 255,
+        necks: Sequence[int] = (256, 256, 256),
+    ) -> None:
+        """`width` multiplies every layer's channels. `necks` are those of the three levels; AlexNet has none."""
         super().__init__()
         if backbone not in BACKBONES or not width > 0 or search_size < 143 or (search_size - 127) % 16:
             raise ValueError(
                 f"backbone must be one of {', '.join(BACKBONES)}, width above 0, and search_size 127 plus a "
                 f"multiple of 16; received {backbone!r}, {width}, {search_size}"
             )
-        self.options = {"backbone": backbone, "width": width, "search_size": search_size}
+        if len(necks) != 3 or min(necks) < 1:
+            raise ValueError(f"necks must be three channel counts; received {necks}")
+        self.options = {"backbone": backbone, "width": width, "search_size": search_size, "necks": [*necks]}
         self.framing = Framing(127, search_size)
         self.settings = dict(PUBLISHED_RULES)
         self.backbone = BACKBONES[backbone](width)
         depths, padded = self.backbone.channels, self.backbone.padded
-        self._channels = max(round(256 * width), 1) if padded else depths[0]
+        self._channels = [max(round(count * width), 1) for count in necks] if padded else [*depths]
         self.necks = nn.ModuleList(
-            conv_bn(depth, self._channels) if padded else nn.Identity() for depth in depths
+            conv_bn(depth, count) if padded else nn.Identity()
+            for depth, count in zip(depths, self._channels, strict=True)
         )
-        self.scores = Aggregate(len(depths), self._channels, 2 * len(ANCHOR_SIZES))
-        self.offsets = Aggregate(len(depths), self._channels, 4 * len(ANCHOR_SIZES))
+        self.scores = Aggregate(self._channels, 2 * len(ANCHOR_SIZES))
+        self.offsets = Aggregate(self._channels, 4 * len(ANCHOR_SIZES))
 
     def load_imagenet(self) -> None:
         self.backbone.load_imagenet()
@@ -90,7 +99,7 @@ class SiamRPNNetwork(SiameseNetwork):
         return torch.cat([*self.scores.embed(levels), *self.offsets.embed(levels)], 1)
 
     def search(self, images: Tensor, kernels: Tensor) -> Tensor:
-        levels, parts = self._levels(images, centre_only=False), kernels.split(self._channels, 1)
+        levels, parts = self._levels(images, centre_only=False), kernels.split(2 * self._channels, 1)
         return torch.cat(
             [self.scores(levels, parts[: len(levels)]), self.offsets(levels, parts[len(levels) :])], 1
         )

@@ -19,6 +19,7 @@ AUTHORS_OUTPUTS = {
     "siamrpn_mobilev2_l234_dwxcorr": [22.24998, -1.27018, -7.69276, 13.97486, 0.03809, -0.29816],
     "siamrpn_r50_l234_dwxcorr": [1850.73181, -631.62897, -149.99365, -828.36743, 1557.12463, 28.51767],
     "siamrpn_r50_l234_dwxcorr_otb": [2006.55798, -473.46597, -556.9776, -242.22676, 2028.15149, 500.47073],
+    "siamrpn_r50_l234_dwxcorr_lt": [1689.14502, -529.21906, -1156.62231, 1618.34985, 267.34818, 821.62793],
 }
 
 
@@ -59,6 +60,7 @@ def test_outputs_are_the_authors(name, saved):
     authors = AUTHORS_OUTPUTS[name]
     assert sample(maps) == pytest.approx(authors, abs=2e-5 * max(map(abs, authors)))
     assert BY_NAME[name].settings.items() <= network.settings.items()
+    assert network.settings["lost_below"] == (0.8 if name.endswith("_lt") else 0)
 
 
 def test_keys_are_those_of_the_published_files(shared_data):
@@ -124,5 +126,5 @@ def test_a_file_cut_anywhere_is_refused(saved, zipped):
     whole = path.read_bytes()
     for length in range(0, len(whole), 13):
         path.write_bytes(whole[:length])
-        with pytest.raises(ValueError, match="not a whole PyTorch file|is refused"):
+        with pytest.raises(ValueError, match=r"not a whole PyTorch file|is refused"):
             load_checkpoint(path)

@@ -10,7 +10,6 @@ import pytest
 import torch
 
 from export.correlation import read_correlation
-from export.engines import build_engines
 from export.graphs import export_model
 from runtime import MultiTracker, Tracker
 from runtime.model import load_model
@@ -24,7 +23,7 @@ NETWORKS = {
     "siamfc": ("siamfc", {"width": 1 / 12}),
     "alexnet": ("siamrpn", {"width": 1 / 16, "backbone": "alexnet"}),
     "mobilenetv2": ("siamrpn", {"width": 1 / 8, "backbone": "mobilenetv2"}),
-    "resnet50": ("siamrpn", {"width": 1 / 16, "backbone": "resnet50"}),
+    "resnet50": ("siamrpn", {"width": 1 / 16, "backbone": "resnet50", "necks": [128, 256, 512]}),
 }
 BOXES = [(60 + 6 * step, 70 + 3 * step, 48, 48) for step in range(8)]
 
@@ -107,7 +106,9 @@ def test_many_targets_are_followed_as_each_is_alone(exported, frames):
 def test_tensorrt_rtx_builds_its_engines(exported, tmp_path):
     pytest.importorskip("tensorrt_rtx")
     network, model = exported
-    engines = build_engines(model, target="sm_86", out=tmp_path / "engines").engines
+    out = str(tmp_path / "engines")
+    assert main(["build", "--model", str(model.folder), "--target", "sm_86", "--out", out]) == 0
+    engines = load_model(out)
     assert engines.spec.family == network.family
     assert b"DepthwiseXCorr" in engines.read("search.engine")
 

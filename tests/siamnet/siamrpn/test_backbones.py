@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -32,7 +34,7 @@ def test_imagenet_weights_that_do_not_exist_are_not_faked(backbone):
         build_network("siamrpn", {"backbone": backbone, "width": 0.1}).load_imagenet()
 
 
-@pytest.mark.parametrize("options", [{"backbone": "vgg"}, {"width": 0}, {"search_size": 256}])
+@pytest.mark.parametrize("options", [{"backbone": "vgg"}, {"width": 0}, {"search_size": 256}, {"necks": [8]}])
 def test_bad_options_are_named(options):
-    with pytest.raises(ValueError, match=f"received .*{next(iter(options.values()))}"):
+    with pytest.raises(ValueError, match=f"received .*{re.escape(str(*options.values()))}"):
         build_network("siamrpn", options)
