@@ -8,6 +8,7 @@ from ..geometry import Colour, Window
 from ..model import ModelSpec
 from .base import Decoder, Sighting
 
+# Every rule that acts on these families is named, since the defaults are tuned for the main one.
 PUBLISHED_RULES: dict[str, Any] = {
     "momentum": 0.0,
     "steadiness": 0.0,
@@ -18,6 +19,9 @@ PUBLISHED_RULES: dict[str, Any] = {
     "lost_below": 0.05,
     "found_above": 0.2,
     "found_elsewhere_above": 0.998,
+    "learn_above": 0.5,  # the template is never renewed, but the scene is remembered above this score
+    "sweep_step": 0.5,  # their maps reach only over the middle of a search window
+    "sweep_zoom": 1.0,  # they are trained on small errors of scale
 }
 
 

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 import torch
 
+from runtime import Tracker
+from runtime.backends.base import HostBackend
 from runtime.decoders import decoder_for
 from runtime.decoders.base import Sighting
+from runtime.decoders.published import PUBLISHED_RULES
 from runtime.errors import ModelError
 from runtime.model import ModelSpec
 from siamnet.siamfc.loss import response_loss
@@ -16,11 +19,37 @@ from siamnet.siamrpn.loss import proposal_loss
 MAP_SHAPES = {"siamfc": (1, 17, 17), "siamrpn": (30, 25, 25)}
 # Its template covers 127 px, so a px of the crop is a px of the frame.
 EXPECTED = Sighting(300.0, 200.0, 63.5, 63.5, 1.0)
+# Where the trackers of siamfc-pytorch and pysot stand after 30 frames of `NoiseBackend`'s maps.
+AUTHORS_BOXES = {"siamfc": (617.833, 441.852, 41.844, 62.767), "siamrpn": (523.973, 425.238, 26.813, 41.591)}
+
+
+def make_spec(family, **settings):
+    settings = {"context": 0.5, "aspect_power": 1.0, **settings}
+    return ModelSpec(family, "", 127, 255, 8, (1, 1, 1), MAP_SHAPES[family], settings)
 
 
 def make_decoder(family, **settings):
-    settings = {"context": 0.5, "aspect_power": 1.0, **settings}
-    return decoder_for(ModelSpec(family, "", 127, 255, 8, (1, 1, 1), MAP_SHAPES[family], settings))
+    return decoder_for(make_spec(family, **settings))
+
+
+class NoiseBackend(HostBackend):
+    """Its maps are seeded noise, so the boxes depend on the decoder and the rules alone."""
+
+    name = "noise"
+
+    def __init__(self, spec):
+        super().__init__(spec)
+        self._random = np.random.RandomState(0)
+        self.templates = 0
+
+    def run_template(self, image):
+        self.templates += 1
+        return np.zeros((1, *self.spec.kernel_shape), np.float32)
+
+    def run_search(self, images, kernels):
+        maps = self._random.uniform(-0.4, 0.4, (1, *self.spec.map_shape)).astype(np.float32)
+        maps[:, :10] = 10 * maps[:, :10] + 2  # the logits
+        return maps
 
 
 def decode(decoder, maps, expected=EXPECTED, centred=True):
@@ -111,6 +140,16 @@ def test_imported_models_cut_whole_pixels_yet_move_from_the_last_box(family, cor
     assert rounding.decode(maps, elsewhere, expected, True).cx == pytest.approx(
         decode(exact, maps, expected).cx + 600, abs=1.5
     )
+
+
+@pytest.mark.parametrize("family", MAP_SHAPES)
+def test_the_tracker_ends_on_the_authors_box(family):
+    backend = NoiseBackend(make_spec(family, **PUBLISHED_RULES, whole_pixels=True))
+    tracker, frame = Tracker(backend=backend), np.zeros((900, 1200, 3), np.uint8)
+    tracker.init(frame, (580, 420, 40, 60))
+    results = [tracker.update(frame) for _ in range(30)]
+    assert results[-1] == (True, pytest.approx(AUTHORS_BOXES[family], abs=0.01))
+    assert backend.templates == 1
 
 
 def test_an_even_number_of_scales_is_refused():
