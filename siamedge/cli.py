@@ -2,6 +2,8 @@
 
 import argparse
 import importlib
+import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -26,23 +28,36 @@ EXTRA_THAT_INSTALLS = {
 }
 
 
+_MAY_HOLD_PASSWORD = re.compile(r"\S*(://|@|=)\S*")  # argparse repeats the words that it refuses
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        message = _MAY_HOLD_PASSWORD.sub("...", message)
         self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """Only the named command's module is imported, which keeps `--help` quick."""
     parser = _Parser(prog="siamedge", description="A fast Siamese object tracker for robots and drones.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command_parser = commands.add_parser(name, help=summary, description=summary)
-        if words[:1] == [name]:
+        if name in words[:1]:
             command = importlib.import_module(f"siamedge.commands.{name}")
             command.add_arguments(command_parser)
-    arguments = parser.parse_args(words)
+            command_parser.set_defaults(run=command.run)
+    return parser.parse_args(words)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse(sys.argv[1:] if argv is None else argv)
     try:
-        return command.run(arguments) or 0
+        return arguments.run(arguments) or 0
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python flushes the stream once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         return 130
     except ModuleNotFoundError as error:

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="videos, frame folders or data sets, labelled or not; or the ranges.json of an earlier "
         "calibration (default: the bundled model's ranges)",
     )
-    parser.add_argument("--model", type=options.path, metavar="DIR", help="default: the bundled model")
+    options.add_model_option(parser)
     parser.add_argument(
         "--out", type=options.path, required=True, metavar="DIR", help="the model folder to write"
     )

@@ -1,12 +1,15 @@
 """`siamedge export`."""
 
 import argparse
-from pathlib import Path
+
+from .. import options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("checkpoint", nargs="?", type=Path, help="default: the bundled model's")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the model folder to write")
+    parser.add_argument("checkpoint", nargs="?", type=options.path, help="default: the bundled model's")
+    parser.add_argument(
+        "--out", type=options.path, required=True, metavar="DIR", help="the model folder to write"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -1,7 +1,6 @@
 """siamedge track"""
 
 import argparse
-import os
 import re
 import sys
 from typing import TYPE_CHECKING
@@ -58,13 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
             remedy = "leave out --show" if boxes else "give the target as --box x,y,w,h"
             raise ValueError(f"there is no display, or this OpenCV cannot open windows; {remedy}")
         with MultiTracker(arguments.model, backend=arguments.backend, threads=arguments.threads) as tracker:
-            try:
-                tally = track_source(
-                    tracker, source, boxes, csv or sys.stdout, arguments.video, arguments.show
-                )
-            except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes at exit
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                return 141
+            tally = track_source(tracker, source, boxes, csv or sys.stdout, arguments.video, arguments.show)
             print(summary(tally, tracker.backend), file=sys.stderr)
     return 130 if tally.interrupted else 0
 

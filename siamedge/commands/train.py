@@ -3,7 +3,8 @@
 import argparse
 import os
 from dataclasses import replace
-from pathlib import Path
+
+from .. import options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--workers", type=int, help="processes that make pairs (default: by the number of cores)"
     )
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a run there is resumed")
+    parser.add_argument(
+        "--out", type=options.path, required=True, metavar="DIR", help="a run there is resumed"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -39,6 +42,8 @@ def run(arguments: argparse.Namespace) -> None:
     recipe = replace(
         read_recipe(arguments.recipe), **{key: new for key, new in changes.items() if new is not None}
     )
+    if (arguments.workers or 0) < 0:
+        raise ValueError(f"--workers must be 0 or more; received {arguments.workers}")
     train(recipe, arguments.out, arguments.workers)
     if os.environ.get("RANK", "0") == "0":
         print(f"Done. Next: siamedge export {arguments.out / BEST} --out MODEL_FOLDER")
