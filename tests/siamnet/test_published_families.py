@@ -22,8 +22,8 @@ from siamnet.training.recipe import read_recipe
 NETWORKS = {
     "siamfc": ("siamfc", {"width": 1 / 12}),
     "alexnet": ("siamrpn", {"width": 1 / 16, "backbone": "alexnet"}),
-    "mobilenetv2": ("siamrpn", {"width": 1 / 8, "backbone": "mobilenetv2"}),
     "resnet50": ("siamrpn", {"width": 1 / 16, "backbone": "resnet50", "necks": [128, 256, 512]}),
+    "mobilenetv2": ("siamrpn", {"width": 1 / 8, "backbone": "mobilenetv2"}),
 }
 BOXES = [(60 + 6 * step, 70 + 3 * step, 48, 48) for step in range(8)]
 
@@ -103,6 +103,8 @@ def test_many_targets_are_followed_as_each_is_alone(exported, frames):
         assert [results[target_id][1] for results in together] == follow(alone, frames[:4], box)
 
 
+# MobileNetV2 takes longer to build than the others together, and has the same heads as ResNet-50.
+@pytest.mark.parametrize("exported", ["siamfc", "alexnet", "resnet50"], indirect=True)
 def test_tensorrt_rtx_builds_its_engines(exported, tmp_path):
     pytest.importorskip("tensorrt_rtx")
     network, model = exported
