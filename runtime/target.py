@@ -1,8 +1,7 @@
-"""One target's state, and the rules by which it is followed, lost and found."""
+"""One target's state: followed, lost, or found again and on probation."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -12,47 +11,43 @@ from .backends.base import Backend
 from .decoders.base import Decoder, Sighting
 from .frames import Frame
 from .geometry import Box, Colour, Window
+from .palette import Palette
+from .rules import Rules
 from .scene import Scene
 from .sweep import sweep
 
 _MIN_SIDE = 2.0  # px
+_USUAL_RATE = 0.05  # a frame, at which the usual score follows the present one
+_LOWEST_USUAL = 0.55
 _LOOKS_WHILE_LOST = 4  # with one more to check a find, a lost frame costs at most five normal ones
-
-
-@dataclass(frozen=True)
-class Rules:
-    lost_below: float = 0.3  # scores
-    found_above: float = 0.4  # to be found again where it was lost
-    found_elsewhere_above: float = 0.55
-    learn_above: float = 0.5
-    learn_every: int = 5  # frames; 0 keeps the first template
-    learn_rate: float = 0.1
-    first_share: float = 0.5  # of the kernels, for the first template
-    momentum: float = 0.7  # share of the smoothed velocity by which the search is moved ahead
-    steadiness: float = 0.4  # px of the crop: moves smaller than this are mostly noise, and are damped
-    sweep_step: float = 0.7  # of a search window
-    sweep_zoom: float = 1.2  # the sweep's windows show this much more than the tracker's
-    border: str = "edge"  # what lies outside the frame; or "mean", for the first frame's mean colour
+_BRISK = 0.2  # search windows a frame: at this speed the search is moved ahead by half of `momentum`
+_GOLDEN_ANGLE = 2.4  # radians: steps of it spread evenly around a circle
 
 
 class Target:
     """A frame is `plan`, one search of the back end for all targets together, then `absorb`."""
 
     def __init__(self, backend: Backend, decoder: Decoder, rules: Rules, frame: Frame, box: Box) -> None:
-        self._backend, self._decoder, self._rules = backend, decoder, rules
+        self._backend, self._rules = backend, rules
         x, y, w, h = box
         self._last = Sighting(x + w / 2, y + h / 2, w, h, 1.0)  # where it was last seen
         self._velocity = (0.0, 0.0)  # px a frame
         self._fill = _mean_colour(backend, frame) if self._rules.border == "mean" else None
-        self._first = self._recent = self.kernels = backend.embed(frame, self._template_window())
+        template_window = decoder.framing.template_window(*self._last[:4], self._fill)
+        self._first = self._recent = self.kernels = backend.embed(frame, template_window)
+        self._decoder = decoder.fitted(
+            self._last, lambda windows: backend.search(frame, windows, [self.kernels] * len(windows))[0]
+        )
         self.staged_template: Any = None
         self.found, self.score = True, 1.0
-        self._frames_found = 0
-        self._scene = Scene(backend, decoder)
-        self._near: Iterator[tuple[float, float]] = iter(())
-        self._far: Iterator[tuple[float, float]] = iter(())
+        self._usual_score = 1.0
+        self._frames_unlearnt = self._frames_searched = 0
+        self._probation = 0  # frames left
+        self._palette = Palette(backend, frame, self._last)
+        self._scene = Scene(backend, self._decoder)
+        self._sweep_points: Iterator[tuple[float, float]] = iter(())
         self._lead: Sighting | None = None  # seen by the sweep, to be confirmed on the next frame
-        self._looks: list[tuple[str, Sighting, list[Window]]] = []
+        self._looks: list[tuple[str, list[Window]]] = []
 
     @property
     def box(self) -> Box:
@@ -61,57 +56,32 @@ class Target:
 
     def plan(self, frame: Frame, hint: tuple[float, float] | None) -> list[Window]:
         """The windows to search in this frame."""
-        last, momentum = self._last, self._rules.momentum
-        ahead = Sighting(
-            last.cx + momentum * self._velocity[0], last.cy + momentum * self._velocity[1], *last[2:]
-        )
-        places = [("home", ahead)]
+        places = [("home", self._home())]
         if hint:
-            places.append(("hint", Sighting(*hint, *last[2:])))
-        if not self.found:
+            places.append(("hint", Sighting(*hint, *self._last[2:])))
+        if not self.found or self._probation:
             if self._lead:
                 places.append(("lead", self._lead))
             places += [("sweep", place) for place in self._sweep(frame, _LOOKS_WHILE_LOST - len(places))]
-        self._looks = [
-            (kind, place, self._decoder.search_windows(place, self._fill)) for kind, place in places
-        ]
-        return [window for _, _, windows in self._looks for window in windows]
+        self._looks = [(kind, self._decoder.search_windows(place, self._fill)) for kind, place in places]
+        return [window for _, windows in self._looks for window in windows]
 
     def absorb(self, frame: Frame, maps: Sequence[np.ndarray]) -> None:
         """Take the maps of the planned windows."""
-        rules, start = self._rules, 0
+        start = 0
         seen: list[tuple[str, Sighting]] = []
-        for kind, _, windows in self._looks:
+        for kind, windows in self._looks:
             own_maps, start = maps[start : start + len(windows)], start + len(windows)
-            expected = self._last
-            seen.append((kind, self._decoder.decode(own_maps, windows, expected, kind != "sweep")))
+            seen.append((kind, self._decoder.decode(own_maps, windows, self._last, kind != "sweep")))
         self._lead = None
-        home = seen[0][1]
-        self.score = home.score
         if self.found:
-            kind, best = max(seen, key=lambda look: look[1].score)
-            if best.score >= rules.lost_below:
-                self._move_to(frame, best, jumped=kind != "home")
-            else:
-                self.found, self._near, self._far = False, iter(()), iter(())
-            return
-        needs = {"home": rules.found_above, "hint": rules.found_above, "lead": rules.found_elsewhere_above}
-        checked = False
-        for kind, sighting in sorted(seen, key=lambda look: -look[1].score):
-            if sighting.score < needs.get(kind, rules.found_above):
-                continue
-            if kind != "hint" and self._scene.is_known_lookalike(sighting):
-                continue
-            if kind == "sweep":
-                self._lead = self._lead or sighting
-                continue
-            if kind == "lead":
-                checked = True
-                if self._scene.was_already_there(sighting, self.kernels):
-                    continue
-            self._move_to(frame, sighting, jumped=True)
-            return
-        self._velocity = (0.0, 0.0)
+            self._follow(frame, [look for look in seen if look[0] in ("home", "hint")])
+            seen = [look for look in seen if look[0] in ("lead", "sweep")]
+        else:
+            self.score = min(seen[0][1].score, self._rules.found_above * self._usual_score)
+        if seen:
+            self._frames_searched += 1
+            self._search(frame, seen)
 
     def learn(self, kernels: np.ndarray) -> None:
         """Take the kernels of the template that was staged on the frame before."""
@@ -120,11 +90,72 @@ class Target:
         self.kernels = self._recent + rules.first_share * (self._first - self._recent)
         self.staged_template = None
 
+    def _follow(self, frame: Frame, seen: list[tuple[str, Sighting]]) -> None:
+        rules = self._rules
+        kind, best = max(seen, key=lambda look: look[1].score)
+        if best.score < rules.doubt_below or self._probation:
+            best = self._checked(frame, best)
+        if best.score < rules.lost_below * self._usual_score:
+            if not self._probation:
+                self._frames_searched, self._sweep_points = 0, iter(())
+            self.found, self.score = False, best.score
+            return
+        self._move_to(frame, best, jumped=kind != "home")
+        if self._probation:
+            self._probation = 0 if best.score > rules.sure_above * self._usual_score else self._probation - 1
+            return
+        self._usual_score += _USUAL_RATE * (max(best.score, _LOWEST_USUAL) - self._usual_score)
+        self._frames_unlearnt += 1
+        if best.score > rules.learn_above:
+            self._scene.observe(frame, self._last)
+            if 0 < rules.learn_every <= self._frames_unlearnt:
+                self._frames_unlearnt = 0
+                self._palette.learn(frame, self._last)
+                window = self._decoder.framing.template_window(*self._last[:4], self._fill)
+                self.staged_template = self._backend.stage_template(frame, window)
+
+    def _search(self, frame: Frame, seen: list[tuple[str, Sighting]]) -> None:
+        rules = self._rules
+        least = max(rules.found_above * self._usual_score, self.score + rules.margin if self.found else 0)
+        # Colours can only lower a score, so a sighting that is too weak already is not checked.
+        seen = [(kind, self._checked(frame, one)) for kind, one in seen if one.score >= least]
+        for kind, sighting in sorted(seen, key=lambda look: -look[1].score):
+            if sighting.score < least or (kind != "hint" and self._scene.is_known_lookalike(sighting)):
+                continue
+            if kind == "lead" and (
+                sighting.score < rules.found_elsewhere_above * self._usual_score
+                or self._scene.was_already_there(sighting, self.kernels)
+            ):
+                continue
+            if kind != "sweep":
+                self._move_to(frame, sighting, jumped=True)
+                self._probation, self._lead = rules.probation, None
+                return
+            self._lead = self._lead or sighting
+
+    def _checked(self, frame: Frame, sighting: Sighting) -> Sighting:
+        likeness = self._palette.likeness(frame, sighting) ** self._rules.colour_weight
+        return sighting._replace(score=sighting.score * likeness)
+
+    def _home(self) -> Sighting:
+        """Where the target is most likely to be."""
+        last, rules, (dx, dy) = self._last, self._rules, self._velocity
+        _, _, width, height, _ = self._decoder.framing.search_window(*last[:4])
+        if self.found:
+            # A slow target stays in the window anyway, and its velocity is mostly noise.
+            pace = (dx / width) ** 2 + (dy / height) ** 2
+            share = rules.momentum * pace / (pace + _BRISK**2)
+        else:
+            # Most lost targets are just out of the window, and the sweep passes there only once a round.
+            angle, share = _GOLDEN_ANGLE * self._frames_searched, rules.wander
+            dx, dy = width * math.cos(angle), height * math.sin(angle)
+        return Sighting(last.cx + share * dx, last.cy + share * dy, last.w, last.h, last.score)
+
     def _move_to(self, frame: Frame, sighting: Sighting, jumped: bool) -> None:
         rules, last = self._rules, self._last
         dx, dy = sighting.cx - last.cx, sighting.cy - last.cy
         if rules.steadiness:
-            window = self._looks[0][2][0]
+            window = self._looks[0][1][0]
             crop_px = math.hypot(dx / window.width, dy / window.height) * self._backend.spec.search_size
             gain = crop_px**2 / (crop_px**2 + rules.steadiness**2)
             dx, dy = gain * dx, gain * dy
@@ -138,25 +169,17 @@ class Target:
             min(max(sighting.h, _MIN_SIDE), frame.height),
             sighting.score,
         )
-        self.found, self.score, self._lead = True, sighting.score, None
-        self._frames_found += 1
-        if sighting.score > rules.learn_above:
-            self._scene.observe(frame, self._last)
-            if rules.learn_every and self._frames_found % rules.learn_every == 0:
-                self.staged_template = self._backend.stage_template(frame, self._template_window())
-
-    def _template_window(self) -> Window:
-        return self._decoder.framing.template_window(*self._last[:4], self._fill)
+        self.found, self.score = True, sighting.score
 
     def _sweep(self, frame: Frame, count: int) -> list[Sighting]:
         rules, last = self._rules, self._last
         w, h = last.w * rules.sweep_zoom, last.h * rules.sweep_zoom
         window = self._decoder.framing.search_window(last.cx, last.cy, w, h)
-        points = list(islice(self._far, count))
+        points = list(islice(self._sweep_points, count))
         if len(points) < count:
             steps = rules.sweep_step * window.width, rules.sweep_step * window.height
-            self._far = sweep(last.cx, last.cy, *steps, frame.width, frame.height)
-            points += islice(self._far, count - len(points))
+            self._sweep_points = sweep(last.cx, last.cy, *steps, frame.width, frame.height)
+            points += islice(self._sweep_points, count - len(points))
         return [Sighting(x, y, w, h, 0.0) for x, y in points]
 
 

@@ -13,7 +13,8 @@ from .decoders import decoder_for
 from .frames import Color, Frame, check_color, describe_frame
 from .geometry import Box
 from .model import ModelSpec, load_model
-from .target import Rules, Target
+from .rules import Rules
+from .target import Target
 
 MAX_TARGETS = 1024
 _Self = TypeVar("_Self", bound="_Tracking")

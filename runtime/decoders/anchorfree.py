@@ -1,32 +1,41 @@
 """Reads the main tracker's maps: for each cell, a logit and the logs of its distances to the box's sides."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..errors import ModelError
 from ..geometry import Window
 from ..model import ModelSpec
-from .base import Decoder, Sighting
+from .base import Decoder, Look, Sighting
 
 DISTANCE_UNIT = 16.0  # px of the search crop, for a map value of 0
+_MAX_MISFIT = (
+    0.35  # log of a ratio of sizes, and box sizes of offset: past this, the network saw something else
+)
 
 
 @dataclass(frozen=True)
 class Ranking:
-    centre_weight: float = 0.3  # of the Hann window, against the score
-    size_penalty: float = 0.15  # per unit of log change in width and in height
-    size_rate: float = 0.5  # how far the size moves towards a box of score 1
-    vote_radius: float = (
-        0.25  # box sizes: cells whose boxes are this near the best one's are averaged with it
-    )
+    centre_weight: float = 0.25  # of the Hann window, against the score
+    size_penalty: float = 0.2  # per unit of log change in width and in height
+    size_rate: float = 0.3  # how far the size moves towards a box of score 1
+    vote_radius: float = 0.25  # box sizes: cells with a box this near the best one's are averaged with it
+    fit_share: float = 0.6  # of the network's error on the first frame, to be taken out of every later box
+    size_gain: float = 0.965  # a loose box takes background into the template, and grows looser
 
 
 class AnchorFreeDecoder(Decoder):
+    settings = Ranking
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         self._ranking = spec.settings_for(Ranking)
+        if self._ranking.centre_weight >= 1:
+            raise ModelError(f"centre_weight must be under 1; it is {self._ranking.centre_weight}")
         axis = np.arange(spec.map_shape[1], dtype=np.float32) * spec.stride - spec.search_size / 2
         x, y = (grid.ravel() for grid in np.meshgrid(axis, axis))  # px from the crop's centre
         self._points = np.stack([x, y, 0 * x, 0 * x])
@@ -37,12 +46,30 @@ class AnchorFreeDecoder(Decoder):
             [[-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5], [1, 0, 1, 0], [0, 1, 0, 1]], np.float32
         )
 
+    def fitted(self, drawn: Sighting, look: Look) -> Decoder:
+        """The network has its own idea of where an object ends. Its first box shows how the user's differs."""
+        ranking, (window,) = self._ranking, self.search_windows(drawn, None)
+        seen = self._best_box(look([window])[0], window, drawn, centred=True)
+        offsets = np.array([(drawn.cx - seen.cx) / seen.w, (drawn.cy - seen.cy) / seen.h])
+        logs = np.log([drawn.w / seen.w, drawn.h / seen.h])
+        offsets, logs = ranking.fit_share * np.clip([offsets, logs], -_MAX_MISFIT, _MAX_MISFIT)
+        correction = np.diag([1, 1, *(ranking.size_gain * np.exp(logs))]) + np.diag(offsets, 2)
+        fitted = copy.copy(self)
+        fitted._to_box = (correction @ self._to_box).astype(np.float32)
+        return fitted
+
     def decode(
         self, maps: Sequence[np.ndarray], windows: Sequence[Window], expected: Sighting, centred: bool
     ) -> Sighting:
-        ranking, (window,) = self._ranking, windows
+        cx, cy, w, h, score = self._best_box(maps[0], windows[0], expected, centred)
+        rate = self._ranking.size_rate * score
+        w, h = expected.w * math.pow(w / expected.w, rate), expected.h * math.pow(h / expected.h, rate)
+        return Sighting(cx, cy, w, h, score)
+
+    def _best_box(self, maps: np.ndarray, window: Window, expected: Sighting, centred: bool) -> Sighting:
+        ranking = self._ranking
         step_x, step_y = window.width / self.framing.search_size, window.height / self.framing.search_size
-        exponentials = np.exp(np.minimum(maps[0].reshape(5, -1), 20))
+        exponentials = np.exp(np.minimum(maps.reshape(5, -1), 20))
         scores = exponentials[0] / (1 + exponentials[0])
         boxes = self._to_box @ exponentials[1:] + self._points  # (4, cells): cx, cy, w, h
 
@@ -54,16 +81,10 @@ class AnchorFreeDecoder(Decoder):
         winner = boxes[:, best, None]
         distances = np.square(boxes - winner).sum(0)
         radius_squared = ranking.vote_radius**2 * float(winner[2, 0] * winner[3, 0])
-        votes = np.maximum(radius_squared - distances, 0) * scores
-        total, score = float(votes.sum()), float(scores[best])
-        if not total > 0:
+        votes = np.maximum(radius_squared + 1e-6 - distances, 0) * scores
+        if not (total := float(votes.sum())) > 0:
             return expected._replace(score=0.0)
         x, y, w, h = (boxes @ votes / total).tolist()
-        rate = ranking.size_rate * score
         return Sighting(
-            window.cx + x * step_x,
-            window.cy + y * step_y,
-            expected.w * math.pow(w * step_x / expected.w, rate),
-            expected.h * math.pow(h * step_y / expected.h, rate),
-            score,
+            window.cx + x * step_x, window.cy + y * step_y, w * step_x, h * step_y, float(scores[best])
         )

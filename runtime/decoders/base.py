@@ -1,8 +1,8 @@
 """What differs between tracker families at run time: where to look, and how to read the maps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,13 @@ class Sighting(NamedTuple):
     score: float
 
 
+Look = Callable[[list[Window]], Sequence[np.ndarray]]  # runs the network on windows of one frame
+
+
 class Decoder(ABC):
-    """Stateless, and shared by all of a model's targets."""
+    """It holds nothing that changes from frame to frame."""
+
+    settings: ClassVar[type]  # the dataclass of those that it reads from a model
 
     def __init__(self, spec: ModelSpec) -> None:
         context, aspect_power = spec.settings["context"], spec.settings["aspect_power"]
@@ -32,6 +37,10 @@ class Decoder(ABC):
     def search_windows(self, expected: Sighting, fill: Colour | None) -> list[Window]:
         """The crops that one look at one place takes."""
         return [self.framing.search_window(*expected[:4], fill)]
+
+    def fitted(self, drawn: Sighting, look: Look) -> "Decoder":
+        """The decoder for one target, given its first box and a way to look at its first frame."""
+        return self
 
     @abstractmethod
     def decode(

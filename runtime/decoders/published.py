@@ -20,6 +20,10 @@ PUBLISHED_RULES: dict[str, Any] = {
     "found_above": 0.2,
     "found_elsewhere_above": 0.998,
     "learn_above": 0.5,  # the template is never renewed, but the scene is remembered above this score
+    "probation": 0,
+    "wander": 0.0,
+    "doubt_below": 0.0,
+    "colour_weight": 0.0,
     "sweep_step": 0.5,  # their maps reach only over the middle of a search window
     "sweep_zoom": 1.0,  # they are trained on small errors of scale
 }

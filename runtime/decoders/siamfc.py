@@ -27,6 +27,8 @@ class ScaleSearch:
 
 
 class SiamFCDecoder(PublishedDecoder):
+    settings = ScaleSearch
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         self._search = search = spec.settings_for(ScaleSearch)

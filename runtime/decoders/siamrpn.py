@@ -37,6 +37,7 @@ class _PysotFraming(WholePixelFraming):
 
 
 class SiamRPNDecoder(PublishedDecoder):
+    settings = Proposals
     whole_pixel_framing = _PysotFraming
 
     def __init__(self, spec: ModelSpec) -> None:

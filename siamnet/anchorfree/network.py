@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from runtime.decoders.anchorfree import Ranking
 from runtime.framing import Framing
-from runtime.target import Rules
+from runtime.rules import Rules
 
 from ..layers import conv_bn, depthwise_xcorr
 from ..network import SiameseNetwork

@@ -20,7 +20,10 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 from tqdm import tqdm
 
 from benchmarks.datasets import read_dataset
+from runtime import Tracker
+from runtime.decoders import DECODERS
 from runtime.files import whole_file
+from runtime.rules import Rules
 
 from ..checkpoint import BUNDLED_CHECKPOINT, load_checkpoint, save_checkpoint
 from ..data.library import Library
@@ -29,7 +32,7 @@ from ..families import build_network
 from ..network import SiameseNetwork
 from .optimizers import make_optimizer, set_rate
 from .recipe import Recipe
-from .validation import tracking_score
+from .validation import TorchBackend, tracking_score
 
 BEST, LAST, STATE, HISTORY = "best.safetensors", "last.safetensors", "resume.pt", "history.json"
 _UNTRAINED = ("imagenet", "random")
@@ -175,7 +178,11 @@ def _starting_network(recipe: Recipe) -> SiameseNetwork:
         )
     else:
         network = load_checkpoint(BUNDLED_CHECKPOINT if recipe.start == "bundled" else Path(recipe.start))
+    known = {*network.settings, *asdict(Rules()), *asdict(DECODERS[network.family].settings())}
+    if unknown := sorted(recipe.tracking.keys() - known):
+        raise ValueError(f"`{unknown[0]}` is not a tracking setting; they are {', '.join(sorted(known))}")
     network.settings = {**network.settings, **recipe.tracking}
+    Tracker(backend=TorchBackend(network.eval()))  # a bad value is refused now, not after the training
     return network
 
 

@@ -124,6 +124,11 @@ def test_shipped_recipes_read_the_same_as_windows_saves_them(path, tmp_path):
         ("[augment]\ngrey = 15", "`grey`"),
         ('[[sources]]\nformat = "voc"', "path"),
         ('start = "random"\n[[sources]]\nformat = "voc"\npath = "nowhere"', "nowhere"),
+        ('start = "bundled"\n[tracking]\nlost = 1\n[[sources]]\nformat = "voc"\npath = "."', "`lost` is not"),
+        (
+            'start = "bundled"\n[tracking]\nlost_below = "low"\n[[sources]]\nformat = "voc"\npath = "."',
+            "lost_below must be",
+        ),
         ("", "no sources"),
     ],
 )

@@ -1,0 +1,26 @@
+"""The settings by which a target is followed, lost and found, in every family."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Rules:
+    # The first four are shares of the target's usual score, since some targets never score highly.
+    lost_below: float = 0.16
+    found_above: float = 0.67  # to be found again where it was lost
+    found_elsewhere_above: float = 0.8
+    sure_above: float = 0.9  # ends the probation
+    probation: int = 25  # frames after a find in which the sweep goes on, in case it was the wrong one
+    margin: float = 0.15  # by which another find must then outscore it
+    doubt_below: float = 0.65  # under this, and while lost, a score is multiplied by the colours' likeness
+    colour_weight: float = 1.0  # the power of that likeness; 0 ignores colours
+    learn_above: float = 0.65
+    learn_every: int = 10  # frames; 0 keeps the first template
+    learn_rate: float = 0.12
+    first_share: float = 0.65  # of the kernels, for the first template
+    momentum: float = 1.0  # share of a fast target's smoothed velocity by which the search is moved ahead
+    steadiness: float = 0.4  # px of the crop: moves smaller than this are mostly noise, and are damped
+    wander: float = 0.25  # of a search window: while lost, the look at the last place circles it by this much
+    sweep_step: float = 0.68  # of a search window
+    sweep_zoom: float = 1.3  # the sweep's windows show this much more than the tracker's
+    border: str = "edge"  # what lies outside the frame; or "mean", for the first frame's mean colour
