@@ -52,7 +52,11 @@ class AnchorFreeDecoder(Decoder):
         seen = self._best_box(look([window])[0], window, drawn, centred=True)
         offsets = np.array([(drawn.cx - seen.cx) / seen.w, (drawn.cy - seen.cy) / seen.h])
         logs = np.log([drawn.w / seen.w, drawn.h / seen.h])
-        offsets, logs = ranking.fit_share * np.clip([offsets, logs], -_MAX_MISFIT, _MAX_MISFIT)
+        # A target that is small for its window is always seen too large, so more of that error is taken out.
+        natural = self.framing._replace(min_side=0).search_window(*drawn[:4])
+        fullness = np.array([natural.width / window.width, natural.height / window.height])
+        share, limit = 1 - (1 - ranking.fit_share) * fullness**3, _MAX_MISFIT - np.log(fullness)
+        offsets, logs = share * np.clip([offsets, logs], -limit, limit)
         correction = np.diag([1, 1, *(ranking.size_gain * np.exp(logs))]) + np.diag(offsets, 2)
         fitted = copy.copy(self)
         fitted._to_box = (correction @ self._to_box).astype(np.float32)

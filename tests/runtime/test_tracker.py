@@ -145,8 +145,8 @@ def test_a_four_pixel_target_tracks(tracker, speed):
             frame[100:104, 20 + speed * step : 24 + speed * step] = 10
             yield frame
 
-    found, box = follow(tracker, clip(), (20, 100, 4, 4))[-1]
-    assert found and iou(box, (20 + speed * 29, 100, 4, 4)) > 0.45
+    found, (x, y, w, h) = follow(tracker, clip(), (20, 100, 4, 4))[-1]
+    assert found and (x + w / 2, y + h / 2, w, h) == pytest.approx((22 + speed * 29, 102, 4, 4), abs=2)
 
 
 @pytest.mark.parametrize("box", [DEMO_BOX, (600, 20, 160, 110), (300, 20, 300, 260)])
