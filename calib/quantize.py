@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from benchmarks.clip import DEMO_BOX, DEMO_CLIP
 from runtime.backends.base import Backend
-from runtime.model import Model, check_destination, save_model
+from runtime.model import MANIFEST, Model, check_destination, load_model, save_model
 
 from .agreement import Agreement, Trial, compare_tracking
 from .crops import record_crops
@@ -59,8 +59,8 @@ def calibrate(model: Model, sources: Sequence[Path], out: Path) -> Calibration:
     """
     graphs = read_float_graphs(model)
     check_destination(out)
-    if out.resolve() == model.folder.resolve():
-        raise ValueError(f"{out} is the model itself; name another folder for its INT8 copy")
+    if (out / MANIFEST).exists() and load_model(out).spec.precision != "int8":
+        raise ValueError(f"{out} holds a float model, which would be lost; name another folder for INT8")
     first, *others = sources or [BUNDLED_RANGES]
     clips = [] if first.name == RANGES_FILE and not others else find_clips(sources)
     costs = {branch: layer_costs(graph) for branch, graph in graphs.items()}
@@ -111,5 +111,7 @@ def _trials(reference: Backend, clips: Sequence[Clip], effort: _Effort) -> Itera
     checked = [demo, *spread(clips, _CHECKED_CLIPS)]
     for clip in tqdm(checked, desc="tracking at both precisions", unit=" clips", leave=False, disable=None):
         frames = islice(clip.frames(), effort.checked_frames)
-        first = next(frames)
-        yield chain([first], frames), clip.targets(reference, 0, first, _CHECKED_TARGETS, rng)
+        for index, first in enumerate(frames):  # a clip may fade in from black
+            if targets := clip.targets(reference, index, first, _CHECKED_TARGETS, rng):
+                yield chain([first], frames), targets
+                break

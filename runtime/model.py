@@ -92,8 +92,11 @@ def load_model(folder: str | os.PathLike[str] | None = None) -> Model:
 
 
 def engine_cache_folder(model: Model) -> Path:
-    """Where engines go when no folder is named, and where a tracker looks for them."""
-    return cache_folder() / "engines" / model.spec.identity
+    """Where engines go when no folder is named, and where a tracker looks for them.
+
+    It goes by the graph, since a model and its calibrated copies have one identity.
+    """
+    return cache_folder() / "engines" / model.digests.get("search.onnx", model.spec.identity)[:16]
 
 
 def check_destination(folder: Path) -> None:

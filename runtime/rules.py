@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from .errors import ModelError
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -24,3 +26,9 @@ class Rules:
     sweep_step: float = 0.68  # of a search window
     sweep_zoom: float = 1.3  # the sweep's windows show this much more than the tracker's
     border: str = "edge"  # what lies outside the frame; or "mean", for the first frame's mean colour
+
+    def __post_init__(self) -> None:
+        if self.border not in ("edge", "mean"):
+            raise ModelError(f'the setting border must be "edge" or "mean"; it is {self.border!r}')
+        if min(self.sweep_step, self.sweep_zoom) < 0.1:
+            raise ModelError("the settings sweep_step and sweep_zoom must be 0.1 or more")

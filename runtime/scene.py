@@ -52,7 +52,7 @@ class Scene:
     def is_known_lookalike(self, find: Sighting) -> bool:
         """Whether this is an object that was turned down before, and if so, follow it."""
         for index, lookalike in enumerate(self._lookalikes):
-            if _near(find, lookalike):
+            if find.is_near(lookalike):
                 self._lookalikes[index] = find
                 return True
         return False
@@ -73,14 +73,10 @@ class Scene:
         ]
         maps, _ = self._backend.search(describe_frame(thumbnail.pixels), scaled, [kernels] * len(scaled))
         before = self._decoder.decode(maps, windows, find, centred=True)
-        if before.score < _SAME_SCORE * find.score or _near(before, thumbnail.target):
+        if before.score < _SAME_SCORE * find.score or before.is_near(thumbnail.target):
             return False
         self._lookalikes.append(find)
         return True
 
     def _thumbnail(self, frame: Frame, window: Window, target: Sighting) -> _Thumbnail:
         return _Thumbnail(self._backend.crop(frame, window, _THUMBNAIL_SIZE), window, target)
-
-
-def _near(first: Sighting, second: Sighting) -> bool:
-    return abs(first.cx - second.cx) < 0.7 * first.w and abs(first.cy - second.cy) < 0.7 * first.h

@@ -45,6 +45,7 @@ class Target:
         self._probation = 0  # frames left
         self._palette = Palette(backend, frame, self._last)
         self._scene = Scene(backend, self._decoder)
+        self._scene.observe(frame, self._last)
         self._sweep_points: Iterator[tuple[float, float]] = iter(())
         self._lead: Sighting | None = None  # seen by the sweep, to be confirmed on the next frame
         self._looks: list[tuple[str, list[Window]]] = []
@@ -119,13 +120,15 @@ class Target:
         least = max(rules.found_above * self._usual_score, self.score + rules.margin if self.found else 0)
         # Colours can only lower a score, so a sighting that is too weak already is not checked.
         seen = [(kind, self._checked(frame, one)) for kind, one in seen if one.score >= least]
+        may_check = True  # it costs a look, so once a frame
         for kind, sighting in sorted(seen, key=lambda look: -look[1].score):
             if sighting.score < least or (kind != "hint" and self._scene.is_known_lookalike(sighting)):
                 continue
-            if kind == "lead" and (
-                sighting.score < rules.found_elsewhere_above * self._usual_score
-                or self._scene.was_already_there(sighting, self.kernels)
-            ):
+            if kind == "lead" and sighting.score < rules.found_elsewhere_above * self._usual_score:
+                continue
+            elsewhere = kind in ("lead", "home") and not sighting.is_near(self._last)
+            if elsewhere and (not may_check or self._scene.was_already_there(sighting, self.kernels)):
+                may_check = False
                 continue
             if kind != "sweep":
                 self._move_to(frame, sighting, jumped=True)

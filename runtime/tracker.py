@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from .backends import open_backend
 from .backends.base import Backend
 from .decoders import decoder_for
+from .decoders.base import FRAMING_SETTINGS, Decoder
+from .errors import ModelError
 from .frames import Color, Frame, check_color, describe_frame
 from .geometry import Box
 from .model import ModelSpec, load_model
@@ -41,6 +44,7 @@ class _Tracking:
         )
         self._decoder = decoder_for(self._backend.spec)
         self._rules = self._backend.spec.settings_for(Rules)
+        _check_setting_names(self._backend.spec, self._decoder)
         self._targets: dict[int, Target] = {}
         self._frame_size = (0, 0)
         self._lock = threading.Lock()
@@ -167,6 +171,12 @@ class MultiTracker(_Tracking):
     def _check_id(self, target_id: int) -> None:
         if target_id not in self._targets:
             raise ValueError(f"there is no target {target_id!r}; the ids are {list(self._targets)}")
+
+
+def _check_setting_names(spec: ModelSpec, decoder: Decoder) -> None:
+    known = {*FRAMING_SETTINGS, *asdict(Rules()), *asdict(decoder.settings())}
+    if unknown := sorted(spec.settings.keys() - known):
+        raise ModelError(f"`{unknown[0]}` is not a tracking setting; they are {', '.join(sorted(known))}")
 
 
 def _finite_numbers(values: Any) -> list[float]:

@@ -65,6 +65,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if extra is None:
             raise
         problem = f'{error.name} is not installed. In the siamedge checkout, run: pip install ".[{extra}]"'
+    except ImportError as error:
+        if not re.search("libGL|libgthread|libglib", str(error)):
+            raise
+        problem = f"OpenCV cannot load ({error}). Run: sudo apt install libgl1 libglib2.0-0"
     except (ValueError, OSError, RuntimeError) as error:
         problem = " ".join(str(error).split())
     print(f"siamedge {arguments.command}: {problem}", file=sys.stderr)

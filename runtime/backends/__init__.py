@@ -3,8 +3,10 @@
 import shlex
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from numbers import Integral
 from typing import NamedTuple
 
 from ..errors import BackendError
@@ -83,7 +85,7 @@ def available_backends(model: Model) -> list[str]:
 
 
 def open_backend(model: Model, name: str = "auto", threads: int = 1) -> Backend:
-    if not isinstance(threads, int) or threads < 1:
+    if not isinstance(threads, Integral) or threads < 1:
         raise ValueError(f"threads must be a whole number, 1 or more; received {threads!r}")
     if name == "auto":
         return _open_fastest(model, threads)
@@ -94,7 +96,7 @@ def open_backend(model: Model, name: str = "auto", threads: int = 1) -> Backend:
         raise BackendError(
             f'{entry.library} is not installed. In the siamedge checkout, run: pip install ".[{entry.extra}]"'
         )
-    return entry.open(model, threads)
+    return entry.open(model, int(threads))
 
 
 def _open_fastest(model: Model, threads: int) -> Backend:
@@ -122,7 +124,10 @@ def _engines(model: Model) -> Model | None:
     if model.has("search.engine"):
         return model
     folder = engine_cache_folder(model)
-    return load_model(folder) if (folder / MANIFEST).exists() else None
+    if not (folder / MANIFEST).exists():
+        return None
+    engines = load_model(folder)  # they may have been built before the model's settings were edited
+    return replace(engines, spec=replace(engines.spec, settings=model.spec.settings))
 
 
 def _build_command(model: Model) -> str:

@@ -13,6 +13,7 @@ from ..model import ModelSpec
 from .base import Decoder, Look, Sighting
 
 DISTANCE_UNIT = 16.0  # px of the search crop, for a map value of 0
+_THIN = 4.0  # ratio of a box's sides; a standing person is up to this
 _MAX_MISFIT = (
     0.35  # log of a ratio of sizes, and box sizes of offset: past this, the network saw something else
 )
@@ -52,12 +53,13 @@ class AnchorFreeDecoder(Decoder):
         seen = self._best_box(look([window])[0], window, drawn, centred=True)
         offsets = np.array([(drawn.cx - seen.cx) / seen.w, (drawn.cy - seen.cy) / seen.h])
         logs = np.log([drawn.w / seen.w, drawn.h / seen.h])
-        # A target that is small for its window is always seen too large, so more of that error is taken out.
+        # The network is always wrong about a box that is very thin, or small for its window.
         natural = self.framing._replace(min_side=0).search_window(*drawn[:4])
         fullness = np.array([natural.width / window.width, natural.height / window.height])
-        share, limit = 1 - (1 - ranking.fit_share) * fullness**3, _MAX_MISFIT - np.log(fullness)
+        trust = (fullness * min(_THIN * min(drawn.w / drawn.h, drawn.h / drawn.w), 1)) ** 3
+        share, limit = 1 - (1 - ranking.fit_share) * trust, _MAX_MISFIT - np.log(fullness)
         offsets, logs = share * np.clip([offsets, logs], -limit, limit)
-        correction = np.diag([1, 1, *(ranking.size_gain * np.exp(logs))]) + np.diag(offsets, 2)
+        correction = np.diag([1, 1, *(ranking.size_gain**trust * np.exp(logs))]) + np.diag(offsets, 2)
         fitted = copy.copy(self)
         fitted._to_box = (correction @ self._to_box).astype(np.float32)
         return fitted

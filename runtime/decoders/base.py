@@ -10,6 +10,8 @@ from ..framing import Framing
 from ..geometry import Colour, Window
 from ..model import ModelSpec
 
+FRAMING_SETTINGS = ("context", "aspect_power", "min_side", "whole_pixels")
+
 
 class Sighting(NamedTuple):
     """A box by its centre, in the frame's px, and how sure the network is of it, from 0 to 1."""
@@ -19,6 +21,10 @@ class Sighting(NamedTuple):
     w: float
     h: float
     score: float
+
+    def is_near(self, other: "Sighting") -> bool:
+        """Near enough to be the same object."""
+        return abs(self.cx - other.cx) < 0.7 * self.w and abs(self.cy - other.cy) < 0.7 * self.h
 
 
 Look = Callable[[list[Window]], Sequence[np.ndarray]]  # runs the network on windows of one frame

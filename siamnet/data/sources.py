@@ -1,6 +1,7 @@
 """Readers that turn each labelled format into pictures with objects."""
 
 import json
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -46,9 +47,16 @@ class Picture(NamedTuple):
 Skips = Counter[str]
 
 
+def files_under(folder: Path) -> list[Path]:
+    """In order, and through links, of which splits of a data set are often made."""
+    return sorted(
+        Path(place, name) for place, _, names in os.walk(folder, followlinks=True) for name in names
+    )
+
+
 def _images(source: Source, folder: Path) -> list[Path]:
-    paths = (path for path in folder.rglob("*") if path.suffix.lower() in IMAGE_SUFFIXES)
-    return sorted(path for path in paths if not set(path.relative_to(folder).parts) & set(source.exclude))
+    paths = (path for path in files_under(folder) if path.suffix.lower() in IMAGE_SUFFIXES)
+    return [path for path in paths if not set(path.relative_to(folder).parts) & set(source.exclude)]
 
 
 def _load(

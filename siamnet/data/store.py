@@ -15,7 +15,7 @@ from tqdm import tqdm
 from runtime.files import cache_folder, whole_folder
 from runtime.frames import describe_frame
 
-from .sources import READERS, Label, Skips, Source
+from .sources import READERS, Label, Skips, Source, files_under
 
 CUTOUT_SIDE = 64  # px: the square root of a stored cut-out's area
 _LAYOUT_VERSION = 1
@@ -62,7 +62,7 @@ def _fingerprint(source: Source) -> str:
     """Changes when a setting or any file does."""
     digest = hashlib.sha256(repr((_LAYOUT_VERSION, replace(source, weight=1))).encode())
     for root in (Path(name).resolve() for name in (source.path, source.labels) if name):
-        for path in sorted([root, *root.rglob("*")]):
+        for path in [root, *files_under(root)]:
             if path.is_file():
                 status = path.stat()
                 digest.update(repr((path, status.st_size, status.st_mtime_ns)).encode())
@@ -80,7 +80,11 @@ def _build(source: Source, folder: Path) -> None:
             skips["empty or broken boxes"] += len(picture.labels) - len(labels)
             if not labels:
                 continue
-            pixels = _eight_bit(picture.pixels)
+            try:
+                pixels = _eight_bit(picture.pixels)
+            except ValueError:
+                skips["images of a size or depth that cannot be tracked"] += 1
+                continue
             kept, origin, scale = _shrink(pixels, labels[0] if picture.clip else None, source.max_side)
             image = _append(file, kept)
             for (x, y, w, h), mask in labels:

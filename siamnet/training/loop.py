@@ -1,29 +1,24 @@
 """The training loop: one process or many, CPU or GPU, resumable at any moment."""
 
-import ctypes
 import json
 import math
 import os
-import platform
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from datetime import timedelta
 from pathlib import Path
+from pickle import UnpicklingError
 from statistics import fmean
 
 import cv2
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 from tqdm import tqdm
 
 from benchmarks.datasets import read_dataset
 from runtime import Tracker
-from runtime.decoders import DECODERS
 from runtime.files import whole_file
-from runtime.rules import Rules
 
 from ..checkpoint import BUNDLED_CHECKPOINT, load_checkpoint, save_checkpoint
 from ..data.library import Library
@@ -31,6 +26,7 @@ from ..data.pairs import Pair, PairMaker
 from ..families import build_network
 from ..network import SiameseNetwork
 from .optimizers import make_optimizer, set_rate
+from .processes import joined_processes, keep_freed_memory, one_process_a_machine_first
 from .recipe import Recipe
 from .validation import TorchBackend, tracking_score
 
@@ -66,8 +62,8 @@ def train(
     """Train into `out`, or go on from where a run there stopped. Under torchrun, every process calls this."""
     if not recipe.sources:
         raise ValueError("the recipe has no sources; name a video set with --data, or add [[sources]]")
-    _keep_freed_memory()
-    with _processes() as (rank, processes, device):
+    keep_freed_memory()
+    with joined_processes() as (rank, processes, device):
         leader = rank == 0
         torch.manual_seed(recipe.seed)
         run = json.dumps({**asdict(recipe), "processes": processes}, sort_keys=True)
@@ -79,7 +75,7 @@ def train(
             network.load_state_dict(saved["network"])
             optimizer.load_state_dict(saved["optimizer"])
             progress = Progress(**saved["progress"])
-        with _one_process_a_machine_first():
+        with one_process_a_machine_first():
             library = Library(recipe.sources)
         if leader:
             skipped = ", ".join(f"{count} {what}" for what, count in library.skips.items()) or "nothing"
@@ -102,8 +98,18 @@ def train(
             )
             report(_record(network, progress, progress.step * step_pairs, score, out))
 
-        if leader and validation and not saved and recipe.start not in _UNTRAINED:
-            validate()  # fine-tuning has to beat the weights that it starts from
+        def save() -> None:
+            state = {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
+            with whole_file(out / STATE) as scratch:
+                torch.save({"run": run, "progress": asdict(progress), **state}, scratch)
+            save_checkpoint(network, out / LAST)
+
+        if leader and not progress.history:
+            if validation:
+                tracking_score(network.eval(), validation, 2)  # a bad clip is named now, not hours in
+            save()  # marks the folder as this run's
+            if validation and recipe.start not in _UNTRAINED and not progress.step:
+                validate()  # fine-tuning has to beat the weights that it starts from
         _set_training(network)
         model = nn.parallel.DistributedDataParallel(network) if processes > 1 else network
         bar = tqdm(
@@ -129,10 +135,7 @@ def train(
                 validate()
                 _set_training(network)
             if progress.step in milestones or time.monotonic() - saved_at > _SAVE_EVERY_S:
-                save_checkpoint(network, out / LAST)
-                state = {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
-                with whole_file(out / STATE) as scratch:
-                    torch.save({"run": run, "progress": asdict(progress), **state}, scratch)
+                save()
                 saved_at = time.monotonic()
         bar.close()
         return progress
@@ -178,21 +181,25 @@ def _starting_network(recipe: Recipe) -> SiameseNetwork:
         )
     else:
         network = load_checkpoint(BUNDLED_CHECKPOINT if recipe.start == "bundled" else Path(recipe.start))
-    known = {*network.settings, *asdict(Rules()), *asdict(DECODERS[network.family].settings())}
-    if unknown := sorted(recipe.tracking.keys() - known):
-        raise ValueError(f"`{unknown[0]}` is not a tracking setting; they are {', '.join(sorted(known))}")
+    if recipe.family not in (Recipe.family, network.family):
+        raise ValueError(f"the recipe's `family` is {recipe.family}, but {recipe.start} is {network.family}")
     network.settings = {**network.settings, **recipe.tracking}
-    Tracker(backend=TorchBackend(network.eval()))  # a bad value is refused now, not after the training
+    Tracker(backend=TorchBackend(network.eval()))  # a bad setting is refused now, not after the training
     return network
 
 
 def _saved_state(out: Path, run: str) -> dict | None:
     if not (out / STATE).exists():
-        if (out / BEST).exists() and not (out / HISTORY).exists():
+        if (out / BEST).exists() or (out / LAST).exists():
             raise ValueError(f"{out} holds a checkpoint that training would replace; name another folder")
         return None
-    saved = torch.load(out / STATE, "cpu", weights_only=True)
-    then, now = json.loads(saved["run"]), json.loads(run)
+    try:
+        saved = torch.load(out / STATE, "cpu", weights_only=True)
+        then, now = json.loads(saved["run"]), json.loads(run)
+    except (EOFError, UnpicklingError, RuntimeError, KeyError):
+        raise ValueError(
+            f'{out / STATE} is damaged; train into a new folder, with start = "{out / LAST}" in the recipe'
+        ) from None
     if changed := [key for key in now if then.get(key) != now[key]]:
         raise ValueError(f"{out} holds a run with other settings ({', '.join(changed)}); name another folder")
     return saved
@@ -204,39 +211,3 @@ def _set_training(network: SiameseNetwork) -> None:
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d) and not module.weight.requires_grad:
             module.eval()
-
-
-@contextmanager
-def _processes() -> Iterator[tuple[int, int, torch.device]]:
-    """This process's rank, the number of processes, and its device, from torchrun's variables."""
-    device = torch.device("cpu")
-    if torch.cuda.is_available():
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-        torch.cuda.set_device(device)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield 0, 1, device
-        return
-    # The others wait while one process decodes the data or validates.
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=12))
-    try:
-        yield distributed.get_rank(), distributed.get_world_size(), device
-    finally:
-        distributed.destroy_process_group()
-
-
-@contextmanager
-def _one_process_a_machine_first() -> Iterator[None]:
-    follows = distributed.is_initialized() and int(os.environ.get("LOCAL_RANK", 0)) > 0
-    if follows:
-        distributed.barrier()
-    yield
-    if distributed.is_initialized() and not follows:
-        distributed.barrier()
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands every large tensor back to the system, and faulting them in again takes a quarter of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(mmap_max, 0)

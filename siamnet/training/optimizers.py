@@ -11,6 +11,10 @@ from .recipe import Schedule
 
 def make_optimizer(network: SiameseNetwork, schedule: Schedule) -> torch.optim.Optimizer:
     """It also freezes the parameters that the schedule names."""
+    names = [name for name, _ in network.named_parameters()]
+    for pattern in schedule.frozen:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            raise ValueError(f"`frozen` has {pattern!r}, which matches no parameter, such as {names[0]}")
     kinds: dict[tuple[float, float], list[Tensor]] = {}
     for name, parameter in network.named_parameters():
         if any(fnmatchcase(name, pattern) for pattern in schedule.frozen):

@@ -76,11 +76,14 @@ def read_recipe(name: str) -> Recipe:
 
 def _checked(kind: type[_Table], table: Any) -> _Table:
     types: dict[str, Any] = {f.name: get_origin(f.type) or f.type for f in fields(kind)}  # type: ignore[arg-type]
+    texts = {f.name for f in fields(kind) if f.type == list[str]}  # type: ignore[arg-type]
     if not isinstance(table, dict):
         raise ValueError(f"expected a table of {', '.join(types)}; received {table!r}")
     for key, value in table.items():
         if key not in types:
             raise ValueError(f"`{key}` is not a setting; here they are {', '.join(types)}")
+        if key in texts and isinstance(value, list) and not all(isinstance(item, str) for item in value):
+            raise ValueError(f"`{key}` must be a list of strings; received {value!r}")
         if not isinstance(value, (int, float) if types[key] is float else types[key]):
             raise ValueError(f"`{key}` must be of type {types[key].__name__}; received {value!r}")
     return kind(**table)

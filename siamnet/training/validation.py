@@ -39,6 +39,9 @@ def tracking_score(network: SiameseNetwork, sequences: Sequence[datasets.Sequenc
         start = int(np.isfinite(sequence.boxes).all(1).argmax())
         truth = sequence.boxes[start : start + max_frames]
         frames = islice(sequence.frames(), start, start + len(truth))
-        tracker.init(next(frames), truth[0])
+        try:
+            tracker.init(next(frames), truth[0])
+        except ValueError as error:
+            raise ValueError(f"the validation clip {sequence.name}: {error}") from None
         scores.append(success_auc([truth[0], *(tracker.update(frame)[1] for frame in frames)], truth))
     return float(np.mean(scores))

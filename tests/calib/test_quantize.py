@@ -1,4 +1,6 @@
 import json
+import shutil
+from dataclasses import replace
 from itertools import islice
 
 import cv2
@@ -8,11 +10,13 @@ import pytest
 
 from benchmarks.clip import DEMO_BOX, DEMO_CLIP, DEMO_LAST_BOX
 from calib import calibrate
+from calib.footage import Clip
+from calib.quantize import _Effort, _trials
 from calib.ranges import BUNDLED_RANGES
 from runtime import Tracker
-from runtime.backends import available_backends
+from runtime.backends import _engines, available_backends, open_backend
 from runtime.geometry import iou
-from runtime.model import load_model
+from runtime.model import engine_cache_folder, load_model
 from runtime.video import read_frames
 
 
@@ -90,3 +94,25 @@ def test_missing_footage_and_an_int8_source_are_named(siamedge, bundled_int8, tm
     assert "already INT8" in siamedge.fails(
         "calibrate", "--model", bundled_int8.model.folder, "--out", "int8"
     )
+
+
+def test_a_float_model_is_never_replaced(siamedge, tmp_path):
+    mine = shutil.copytree(load_model().folder, tmp_path / "mine")
+    assert "would be lost" in siamedge.fails("calibrate", "--out", mine)
+    assert load_model(mine).digests == load_model().digests
+
+
+def test_a_clip_that_fades_in_is_still_checked():
+    frames = list(islice(read_frames(DEMO_CLIP), 3))
+    clip = Clip(lambda: iter([np.zeros_like(frames[0]), *frames]), 4)
+    _, (shown, targets) = _trials(open_backend(load_model()), [clip], _Effort(1, 1, 9))
+    assert len(list(shown)) == 3 and len(targets) == 2
+
+
+def test_engines_are_cached_by_graph_and_take_the_models_settings(bundled_int8, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    model = load_model()
+    shutil.copytree(model.folder, engine_cache_folder(model))
+    edited = replace(model, spec=replace(model.spec, settings={**model.spec.settings, "lost_below": 0.5}))
+    assert _engines(edited).spec.settings["lost_below"] == 0.5
+    assert _engines(bundled_int8.model) is None

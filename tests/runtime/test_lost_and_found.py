@@ -88,7 +88,7 @@ def test_the_sweep_covers_the_frame_from_near_to_far():
 
 
 class Scripted(HostBackend):
-    """Sees a target in the middle of any bright crop. It is quick, and counts the crops."""
+    """Sees a target in any bright square. It is quick, and counts the crops."""
 
     name, searches = "scripted", 0
 
@@ -98,18 +98,14 @@ class Scripted(HostBackend):
     def run_search(self, images, kernels):
         self.searches += 1
         maps = np.zeros((1, *self.spec.map_shape), np.float32)
-        maps[:, 0] = -9
-        maps[:, 0, 8, 8] = 3 if images[0, 0, 0, 0] else -9
+        maps[:, 0] = cv2.blur(images[0, ..., 0], (31, 31))[::8, ::8] / 12 - 9
         return maps
 
 
 def test_work_and_memory_stay_flat_through_losses_and_restarts():
     backend = Scripted(load_model().spec)
-    tracker, bright, dark = (
-        Tracker(backend=backend),
-        np.full((240, 320), 200, np.uint8),
-        np.zeros((240, 320), np.uint8),
-    )
+    tracker, dark = Tracker(backend=backend), np.zeros((240, 320), np.uint8)
+    bright = cv2.rectangle(dark.copy(), (100, 100, 20, 20), 200, -1)
 
     def run(rounds):
         for _ in range(rounds):
@@ -126,3 +122,18 @@ def test_work_and_memory_stay_flat_through_losses_and_restarts():
         assert run(12) - settled < 20_000
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("distance", "frames_seen"), [(55, 10), (70, 0), (250, 0)])
+def test_a_still_twin_is_not_taken_for_a_target_that_vanishes(frames, distance, frames_seen):
+    x, y, w, h = map(int, DEMO_BOX)
+    walker = cv2.resize(frames[0][y : y + h, x : x + w], (24, 60), interpolation=cv2.INTER_AREA)
+    alone = cv2.resize(frames[0][440:, :300], (640, 360))
+    alone[150:210, 200 + distance : 224 + distance] = walker
+    both = alone.copy()
+    both[150:210, 200:224] = walker
+    with Tracker() as tracker:
+        tracker.init(both, (200, 150, 24, 60))
+        assert all(tracker.update(both)[0] for _ in range(frames_seen))
+        assert not any(tracker.update(alone)[0] for _ in range(30))
+        assert any(tracker.update(both)[0] for _ in range(3))

@@ -90,3 +90,17 @@ def test_video_frames_keep_their_target_and_their_track(clips):
         x, y, w, h = row["box"].astype(int)
         ys, xs = np.nonzero(store.pixels(row["image"]).max(2) == 255)
         assert (xs.min(), ys.min(), xs.max() + 1, ys.max() + 1) == (x, y, x + w, y + h)
+
+
+def test_clips_added_by_links_are_noticed(clips, tmp_path):
+    (tmp_path / "split").mkdir()
+    for count, name in enumerate(("red", "green"), 1):
+        (tmp_path / "split" / name).symlink_to(clips / name)
+        assert len(Store(Source("video", str(tmp_path / "split"))).objects) == 8 * count
+
+
+def test_a_picture_too_small_to_track_in_is_skipped(root):
+    source = yolo(root)
+    cv2.imwrite(str(root / "JPEGImages" / "strip.png"), np.zeros((7, 200, 3), np.uint8))
+    (root / "labels" / "strip.txt").write_text("0 0.5 0.5 0.3 0.9\n")
+    assert Store(source).skips["images of a size or depth that cannot be tracked"] == 1

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -129,6 +130,15 @@ def test_shipped_recipes_read_the_same_as_windows_saves_them(path, tmp_path):
             'start = "bundled"\n[tracking]\nlost_below = "low"\n[[sources]]\nformat = "voc"\npath = "."',
             "lost_below must be",
         ),
+        ("[schedule]\nfrozen = [1]", "list of strings"),
+        (
+            'start = "bundled"\nfamily = "siamfc"\n[[sources]]\nformat = "voc"\npath = "."',
+            "`family` is siamfc",
+        ),
+        (
+            'start = "bundled"\nschedule.frozen = ["x"]\n[[sources]]\nformat = "voc"\npath = "."',
+            "no parameter",
+        ),
         ("", "no sources"),
     ],
 )
@@ -137,3 +147,23 @@ def test_a_bad_recipe_gets_one_line(text, cause, tmp_path, capsys):
     assert main(["train", str(tmp_path / "recipe.toml"), "--out", str(tmp_path / "run")]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line and not (tmp_path / "run").exists()
+
+
+def test_a_finished_run_is_never_overwritten(recipe, tmp_path):
+    loop.train(replace(recipe, pairs=4), tmp_path, workers=0)
+    best = (tmp_path / loop.BEST).read_bytes()
+    (tmp_path / loop.STATE).write_bytes(b"")
+    with pytest.raises(ValueError, match="damaged"):
+        loop.train(recipe, tmp_path)
+    (tmp_path / loop.STATE).unlink()
+    with pytest.raises(ValueError, match="would replace"):
+        loop.train(recipe, tmp_path)
+    assert (tmp_path / loop.BEST).read_bytes() == best
+
+
+def test_a_bad_validation_clip_is_named_before_training(recipe, clips, tmp_path):
+    bad = shutil.copytree(clips / "red", tmp_path / "outside")
+    (bad / "groundtruth.txt").write_text("900,900,40,40\n" * 8)
+    with pytest.raises(ValueError, match="validation clip outside"):
+        loop.train(replace(recipe, validation=[str(bad)], pairs=10**9), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
