@@ -75,7 +75,7 @@ class AnchorFreeDecoder(Decoder):
     def _best_box(self, maps: np.ndarray, window: Window, expected: Sighting, centred: bool) -> Sighting:
         ranking = self._ranking
         step_x, step_y = window.width / self.framing.search_size, window.height / self.framing.search_size
-        exponentials = np.exp(np.minimum(maps.reshape(5, -1), 20))
+        exponentials = np.exp(maps.reshape(5, -1).clip(-40, 20))
         scores = exponentials[0] / (1 + exponentials[0])
         boxes = self._to_box @ exponentials[1:] + self._points  # (4, cells): cx, cy, w, h
 

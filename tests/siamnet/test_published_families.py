@@ -127,7 +127,9 @@ def test_it_learns_the_clip_and_follows_it_in_int8(name, sequence, tmp_path, cap
         pairs=240,
         batch=4,
         validations=3,
-        schedule=replace(recipe.schedule, optimizer="adamw", rate=1e-2, backbone_share=1, final_share=0.3),
+        schedule=replace(
+            recipe.schedule, optimizer="adamw", rate=1e-2, backbone_share=1, final_share=0.3, frozen=[]
+        ),
     )
     history = train(recipe, tmp_path, workers=0).history
     assert history[-1]["loss"] < 0.8 * history[0]["loss"]
