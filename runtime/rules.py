@@ -8,7 +8,7 @@ from .errors import ModelError
 @dataclass(frozen=True)
 class Rules:
     # The first four are shares of the target's usual score, since some targets never score highly.
-    lost_below: float = 0.16
+    lost_below: float = 0.14
     found_above: float = 0.67  # to be found again where it was lost
     found_elsewhere_above: float = 0.8
     sure_above: float = 0.9  # ends the probation
@@ -16,7 +16,7 @@ class Rules:
     margin: float = 0.15  # by which another find must then outscore it
     doubt_below: float = 0.65  # under this, and while lost, a score is multiplied by the colours' likeness
     colour_weight: float = 1.0  # the power of that likeness; 0 ignores colours
-    learn_above: float = 0.65
+    learn_above: float = 0.6
     learn_every: int = 10  # frames; 0 keeps the first template
     learn_rate: float = 0.12
     first_share: float = 0.65  # of the kernels, for the first template
