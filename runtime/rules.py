@@ -9,16 +9,17 @@ from .errors import ModelError
 class Rules:
     # The first four are shares of the target's usual score, since some targets never score highly.
     lost_below: float = 0.14
-    found_above: float = 0.67  # to be found again where it was lost
+    found_above: float = 0.6  # to be found again where it was lost
     found_elsewhere_above: float = 0.8
     sure_above: float = 0.9  # ends the probation
+    gone_below: float = 0.31  # a fall to this from a score of 1, in one frame, is a loss too
     probation: int = 25  # frames after a find in which the sweep goes on, in case it was the wrong one
     margin: float = 0.15  # by which another find must then outscore it
     doubt_below: float = 0.65  # under this, and while lost, a score is multiplied by the colours' likeness
     colour_weight: float = 1.0  # the power of that likeness; 0 ignores colours
     learn_above: float = 0.6
     learn_every: int = 10  # frames; 0 keeps the first template
-    learn_rate: float = 0.12
+    learn_rate: float = 0.2
     first_share: float = 0.65  # of the kernels, for the first template
     momentum: float = 1.0  # share of a fast target's smoothed velocity by which the search is moved ahead
     steadiness: float = 0.4  # px of the crop: moves smaller than this are mostly noise, and are damped

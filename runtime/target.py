@@ -96,7 +96,8 @@ class Target:
         kind, best = max(seen, key=lambda look: look[1].score)
         if best.score < rules.doubt_below or self._probation:
             best = self._checked(frame, best)
-        if best.score < rules.lost_below * self._usual_score:
+        # A target that changes loses its score over some frames; one that has gone loses it at once.
+        if best.score < max(rules.lost_below * self._usual_score, rules.gone_below * self._last.score**2):
             if not self._probation:
                 self._frames_searched, self._sweep_points = 0, iter(())
             self.found, self.score = False, best.score

@@ -20,6 +20,7 @@ PUBLISHED_RULES: dict[str, Any] = {
     "found_above": 0.2,
     "found_elsewhere_above": 0.998,
     "learn_above": 0.5,  # the template is never renewed, but the scene is remembered above this score
+    "gone_below": 0.0,
     "probation": 0,
     "wander": 0.0,
     "doubt_below": 0.0,
