@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 import runtime
-from runtime.backends import available_backends, open_backend
+from runtime.backends import fastest_backend, open_backend
 from runtime.geometry import Box
 from runtime.model import BUNDLED_MODEL, MANIFEST, Model, engine_cache_folder, load_model
 from runtime.video.recording import silence_opencv
@@ -133,14 +133,9 @@ def model_entrants(folders: Iterable[Path | None], backend: str, threads: int) -
     """None stands for the bundled model. "auto" is settled here, so that results record what really ran."""
     models = [load_model(folder) for folder in folders]
     return [
-        ModelEntrant(name, model, _usual_backend(model) if backend == "auto" else backend, threads)
+        ModelEntrant(name, model, fastest_backend(model) if backend == "auto" else backend, threads)
         for name, model in zip(distinct_names([model_name(model) for model in models]), models, strict=True)
     ]
-
-
-def _usual_backend(model: Model) -> str:
-    """Engines that cannot run here are an error, as they are for a Tracker, and not a score from the CPU."""
-    return "tensorrt" if model.spec.engine else next(iter(available_backends(model)), "onnxruntime")
 
 
 def distinct_names(names: list[str]) -> list[str]:

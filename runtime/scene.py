@@ -29,10 +29,10 @@ class _Thumbnail(NamedTuple):
 class Scene:
     """It keeps the whole frame and, since a small target is a blur in that, the target's surroundings."""
 
-    def __init__(self, backend: Backend, decoder: Decoder) -> None:
+    def __init__(self, backend: Backend, decoder: Decoder, frame: Frame, target: Sighting) -> None:
         self._backend, self._decoder = backend, decoder
-        self._frames_seen = 0
-        self._whole: _Thumbnail | None = None
+        self._frames_seen = 1
+        self._whole = self._thumbnail(frame, frame.whole, target)
         self._surroundings: _Thumbnail | None = None
         self._lookalikes: deque[Sighting] = deque(maxlen=16)
 
@@ -61,8 +61,6 @@ class Scene:
         """Whether something as like the target stood here while the target was elsewhere. It costs one look."""
         near = self._surroundings
         thumbnail = near if near and near.shows(find) else self._whole
-        if thumbnail is None:
-            return False
         cx, cy, width, height, _ = thumbnail.window
         left, top = cx - width / 2, cy - height / 2
         zoom_x, zoom_y = _THUMBNAIL_SIZE / width, _THUMBNAIL_SIZE / height

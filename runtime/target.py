@@ -44,8 +44,7 @@ class Target:
         self._frames_unlearnt = self._frames_searched = 0
         self._probation = 0  # frames left
         self._palette = Palette(backend, frame, self._last)
-        self._scene = Scene(backend, self._decoder)
-        self._scene.observe(frame, self._last)
+        self._scene = Scene(backend, self._decoder, frame, self._last)
         self._sweep_points: Iterator[tuple[float, float]] = iter(())
         self._lead: Sighting | None = None  # seen by the sweep, to be confirmed on the next frame
         self._looks: list[tuple[str, list[Window]]] = []

@@ -99,10 +99,13 @@ def open_backend(model: Model, name: str = "auto", threads: int = 1) -> Backend:
     return entry.open(model, int(threads))
 
 
+def fastest_backend(model: Model) -> str:
+    """What "auto" tries first. Naming a folder of engines is asking for them, even where they cannot run."""
+    return "tensorrt" if model.has("search.engine") else next(iter(available_backends(model)), "onnxruntime")
+
+
 def _open_fastest(model: Model, threads: int) -> Backend:
-    if model.has("search.engine"):
-        return open_backend(model, "tensorrt", threads)  # naming a folder of engines is asking for them
-    name = next(iter(available_backends(model)), "onnxruntime")
+    name = fastest_backend(model)
     try:
         backend = open_backend(model, name, threads)
     except BackendError as error:

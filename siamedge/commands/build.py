@@ -6,9 +6,7 @@ from siamedge import options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--model", type=options.path, metavar="DIR", help="a model folder (default: the bundled model)"
-    )
+    options.add_model_option(parser)
     parser.add_argument(
         "--precision", choices=["fp32", "fp16", "int8"], help="default: fp16, or int8 for a calibrated model"
     )
