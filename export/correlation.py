@@ -16,29 +16,19 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from runtime.cuda.correlation import Geometry
+
 Form = Literal["portable", "plugin", "native", "conv"]
 
 OPERATOR = "DepthwiseXCorr"
 DOMAIN = "siamedge"
-_ATTRIBUTES = ("pad", "channels", "kernel_size", "feature_size")
 
 
 class Correlation(NamedTuple):
     features: str  # tensor names
     kernels: str
     output: str
-    pad: int
-    channels: int
-    kernel_size: int
-    feature_size: int
-
-    @property
-    def output_size(self) -> int:
-        return self.feature_size + 2 * self.pad - self.kernel_size + 1
-
-    @property
-    def attributes(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _ATTRIBUTES}
+    geometry: Geometry
 
 
 def read_correlation(node: onnx.NodeProto) -> Correlation | None:
@@ -53,7 +43,9 @@ def read_correlation(node: onnx.NodeProto) -> Correlation | None:
         values = json.loads(node.doc_string.removeprefix(OPERATOR))
     else:
         return None
-    return Correlation(features, kernels, node.output[0], *(values[name] for name in _ATTRIBUTES))
+    return Correlation(
+        features, kernels, node.output[0], Geometry(*(values[name] for name in Geometry._fields))
+    )
 
 
 def with_correlation(model: onnx.ModelProto, form: Form) -> onnx.ModelProto:
@@ -104,26 +96,26 @@ def _plugin(correlation: Correlation, _: str) -> list[onnx.NodeProto]:
     nodes = _Nodes(correlation.output)
     # Before 10.10, TensorRT finds a plugin by these two attributes and ignores the domain.
     lookup = {"domain": DOMAIN, "plugin_version": "1", "plugin_namespace": DOMAIN}
-    nodes.add(OPERATOR, correlation.features, correlation.kernels, **lookup, **correlation.attributes)
+    nodes.add(OPERATOR, correlation.features, correlation.kernels, **lookup, **correlation.geometry._asdict())
     return nodes.finished()
 
 
 def _conv(correlation: Correlation, _: str) -> list[onnx.NodeProto]:
-    nodes, channels, side = _Nodes(correlation.output), correlation.channels, correlation.kernel_size
+    nodes, (pad, channels, side, _) = _Nodes(correlation.output), correlation.geometry
     weights = nodes.add("Reshape", correlation.kernels, nodes.integers(channels, 1, side, side))
-    pads = [correlation.pad] * 4
+    pads = [pad] * 4
     nodes.add("Conv", correlation.features, weights, group=channels, kernel_shape=[side, side], pads=pads)
     return nodes.finished()
 
 
 def _native(correlation: Correlation, _: str) -> list[onnx.NodeProto]:
-    nodes, pad, side = _Nodes(correlation.output), correlation.pad, correlation.kernel_size
+    nodes, (pad, _, side, _) = _Nodes(correlation.output), correlation.geometry
     padded = correlation.features
     if pad:
         padded = nodes.add("Pad", padded, nodes.integers(0, 0, pad, pad, 0, 0, pad, pad))
     down, across = nodes.integers(2), nodes.integers(3)
     starts = [nodes.integers(offset) for offset in range(side + 1)]
-    ends = [nodes.integers(offset + correlation.output_size) for offset in range(side)]
+    ends = [nodes.integers(offset + correlation.geometry.output_size) for offset in range(side)]
     total = None
     for i in range(side):
         rows = nodes.add("Slice", padded, starts[i], ends[i], down)
@@ -144,7 +136,7 @@ def _portable(correlation: Correlation, batched_input: str) -> list[onnx.NodePro
     nodes = _Nodes(correlation.output)
     batch = nodes.add("Gather", nodes.add("Shape", batched_input), nodes.integers(0))
     single = nodes.add("Equal", batch, nodes.integers(1))
-    description = OPERATOR + json.dumps(correlation.attributes)
+    description = OPERATOR + json.dumps(correlation.geometry._asdict())
     nodes.add("If", single, then_branch=branch("conv"), else_branch=branch("native"), doc_string=description)
     return nodes.finished()
 

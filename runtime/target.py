@@ -43,7 +43,7 @@ class Target:
         self._usual_score = 1.0
         self._frames_unlearnt = self._frames_searched = 0
         self._probation = 0  # frames left
-        self._palette = Palette(backend, frame, self._last)
+        self._palette = Palette(backend, frame, self._last) if rules.colour_weight else None
         self._scene = Scene(backend, self._decoder, frame, self._last)
         self._sweep_points: Iterator[tuple[float, float]] = iter(())
         self._lead: Sighting | None = None  # seen by the sweep, to be confirmed on the next frame
@@ -111,7 +111,8 @@ class Target:
             self._scene.observe(frame, self._last)
             if 0 < rules.learn_every <= self._frames_unlearnt:
                 self._frames_unlearnt = 0
-                self._palette.learn(frame, self._last)
+                if self._palette:
+                    self._palette.learn(frame, self._last)
                 window = self._decoder.framing.template_window(*self._last[:4], self._fill)
                 self.staged_template = self._backend.stage_template(frame, window)
 
@@ -137,6 +138,8 @@ class Target:
             self._lead = self._lead or sighting
 
     def _checked(self, frame: Frame, sighting: Sighting) -> Sighting:
+        if not self._palette:
+            return sighting
         likeness = self._palette.likeness(frame, sighting) ** self._rules.colour_weight
         return sighting._replace(score=sighting.score * likeness)
 

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from .options import MAY_HOLD_PASSWORD
+
 COMMANDS = {
     "track": "follow targets through a video, a folder of frames, a camera or a stream",
     "demo": "track a bundled clip and write it as a video",
@@ -28,12 +30,9 @@ EXTRA_THAT_INSTALLS = {
 }
 
 
-_MAY_HOLD_PASSWORD = re.compile(r"\S*(://|@|=)\S*")  # argparse repeats the words that it refuses
-
-
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        message = _MAY_HOLD_PASSWORD.sub("...", message)
+        message = MAY_HOLD_PASSWORD.sub("...", message)  # argparse repeats the words that it refuses
         self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
 

@@ -24,7 +24,7 @@ def test_both_sides_compute_the_same_thing(any_gpu, dtype):
 
 def test_the_main_shape_is_one_that_the_bundled_model_runs():
     correlations = filter(None, map(read_correlation, load_graph(load_model(), "search").graph.node))
-    assert gpu_kernel.GEOMETRIES["main"] in {Geometry(**each.attributes) for each in correlations}
+    assert gpu_kernel.GEOMETRIES["main"] in {each.geometry for each in correlations}
 
 
 def test_a_kernel_that_does_nothing_gets_no_figure(fake_gpu, monkeypatch):

@@ -259,7 +259,9 @@ class ICudaEngine(Imitation):
         self._stages = _stages(serialised)
         largest_batch = max(high[0] for profile in profiles for _, high in profile.values())
         planes = [
-            each.channels * each.feature_size**2 for each in map(read_correlation, model.graph.node) if each
+            each.geometry.channels * each.geometry.feature_size**2
+            for each in map(read_correlation, model.graph.node)
+            if each
         ]
         self._slot = 4 * largest_batch * max(planes, default=0)  # bytes for one tensor of a plugin
 
@@ -361,7 +363,7 @@ class IExecutionContext(Imitation):
         world.driver.send(stream, finish)
 
     def _send_plugin(self, stream, node, dtype, batch, values, changed):
-        world, plugin, sizes = self._world, self._plugins[node.name], read_correlation(node)
+        world, plugin, sizes = self._world, self._plugins[node.name], read_correlation(node).geometry
         features, kernels, output = (
             _Tensor(
                 world, self._scratch + index * self._engine._slot, (batch, sizes.channels, side, side), dtype
@@ -370,7 +372,7 @@ class IExecutionContext(Imitation):
         )
 
         def write_inputs():
-            features.array()[...], kernels.array()[...] = values[sizes.features], values[sizes.kernels]
+            features.array()[...], kernels.array()[...] = (values[name] for name in node.input)
 
         if changed:
             plugin.on_shape_change([features, kernels], [output])
@@ -378,7 +380,7 @@ class IExecutionContext(Imitation):
         plugin.enqueue(
             [features, kernels], [output], [features.address, kernels.address], [output.address], 0, stream
         )
-        world.driver.send(stream, lambda: values.update({sizes.output: output.array().copy()}))
+        world.driver.send(stream, lambda: values.update({node.output[0]: output.array().copy()}))
 
 
 class _Tensor:

@@ -15,6 +15,7 @@ from siamedge.cli import COMMANDS, main
         ["track", "video.mp4", "--show", "rtsp://user:secret@127.0.0.1/live"],
         ["track", "video.mp4", "--backend", "rtsp://user:secret@127.0.0.1/live"],
         ["rtsp://user:secret@127.0.0.1/live"],
+        ["demo", "user:secret"],
     ],
 )
 def test_refused_words_do_not_show_a_password(words, capsys):

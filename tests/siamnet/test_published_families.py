@@ -90,7 +90,7 @@ def test_the_graphs_give_the_networks_maps_for_a_batch(exported, frames):
     correlations = filter(
         None, map(read_correlation, onnx.load_from_string(model.read("search.onnx")).graph.node)
     )
-    assert sum(correlation.channels for correlation in correlations) == model.spec.kernel_shape[0]
+    assert sum(each.geometry.channels for each in correlations) == model.spec.kernel_shape[0]
 
 
 def test_many_targets_are_followed_as_each_is_alone(exported, frames):
