@@ -24,6 +24,8 @@ class Rules:
     momentum: float = 1.0  # share of a fast target's smoothed velocity by which the search is moved ahead
     steadiness: float = 0.4  # px of the crop: moves smaller than this are mostly noise, and are damped
     wander: float = 0.25  # of a search window: while lost, the look at the last place circles it by this much
+    trail_frames: int = 20  # after a loss, in which a faint sighting is followed unreported
+    trail_above: float = 0.05  # the score that such a sighting needs
     sweep_step: float = 0.68  # of a search window
     sweep_zoom: float = 1.3  # the sweep's windows show this much more than the tracker's
     border: str = "edge"  # what lies outside the frame; or "mean", for the first frame's mean colour

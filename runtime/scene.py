@@ -9,11 +9,13 @@ from .backends.base import Backend
 from .decoders.base import Decoder, Sighting
 from .frames import Frame, describe_frame
 from .geometry import Window
+from .palette import Palette
 
 _THUMBNAIL_SIZE = 384  # px
 _THUMBNAIL_EVERY = 20  # frames
 _SURROUNDINGS = 4.5  # search windows, across
 _SAME_SCORE = 0.75  # of the find's score: what was there before is as likely to be the same object
+_SAME_COLOURS = 0.85  # likeness of whole frames; 95% of those 40 frames apart in one clip have more
 
 
 class _Thumbnail(NamedTuple):
@@ -48,6 +50,12 @@ class Scene:
             window = Window(cx, cy, _SURROUNDINGS * width, _SURROUNDINGS * height)
             is_sharper = window.width * window.height < frame.width * frame.height / 2
             self._surroundings = self._thumbnail(frame, window, target) if is_sharper else None
+
+    def is_in_view(self, frame: Frame) -> bool:
+        """False after a cut, or while the lens is covered."""
+        before = describe_frame(self._whole.pixels)
+        palette = Palette(self._backend, before, Sighting(*before.whole[:4], 1.0))
+        return palette.likeness(frame, Sighting(*frame.whole[:4], 1.0)) > _SAME_COLOURS
 
     def is_known_lookalike(self, find: Sighting) -> bool:
         """Whether this is an object that was turned down before, and if so, follow it."""

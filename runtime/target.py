@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any
+from itertools import filterfalse, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .palette import Palette
 from .rules import Rules
 from .scene import Scene
 from .sweep import sweep
+from .trail import Trail
 
 _MIN_SIDE = 2.0  # px
 _USUAL_RATE = 0.05  # a frame, at which the usual score follows the present one
@@ -22,6 +23,12 @@ _LOWEST_USUAL = 0.55
 _LOOKS_WHILE_LOST = 4  # with one more to check a find, a lost frame costs at most five normal ones
 _BRISK = 0.2  # search windows a frame: at this speed the search is moved ahead by half of `momentum`
 _GOLDEN_ANGLE = 2.4  # radians: steps of it spread evenly around a circle
+
+
+class _Look(NamedTuple):
+    kind: str  # "home", "hint", "lead", "trail" or "sweep"
+    place: Sighting
+    windows: list[Window]
 
 
 class Target:
@@ -47,7 +54,8 @@ class Target:
         self._scene = Scene(backend, self._decoder, frame, self._last)
         self._sweep_points: Iterator[tuple[float, float]] = iter(())
         self._lead: Sighting | None = None  # seen by the sweep, to be confirmed on the next frame
-        self._looks: list[tuple[str, list[Window]]] = []
+        self._trail: Trail | None = None
+        self._looks: list[_Look] = []
 
     @property
     def box(self) -> Box:
@@ -62,22 +70,32 @@ class Target:
         if not self.found or self._probation:
             if self._lead:
                 places.append(("lead", self._lead))
+            if not self.found and self._trail and (place := self._trail.next_place):
+                places.append(("trail", place))
             places += [("sweep", place) for place in self._sweep(frame, _LOOKS_WHILE_LOST - len(places))]
-        self._looks = [(kind, self._decoder.search_windows(place, self._fill)) for kind, place in places]
-        return [window for _, windows in self._looks for window in windows]
+        self._looks = [
+            _Look(kind, place, self._decoder.search_windows(place, self._fill)) for kind, place in places
+        ]
+        return [window for look in self._looks for window in look.windows]
 
     def absorb(self, frame: Frame, maps: Sequence[np.ndarray]) -> None:
         """Take the maps of the planned windows."""
         start = 0
         seen: list[tuple[str, Sighting]] = []
-        for kind, windows in self._looks:
-            own_maps, start = maps[start : start + len(windows)], start + len(windows)
-            seen.append((kind, self._decoder.decode(own_maps, windows, self._last, kind != "sweep")))
+        for look in self._looks:
+            centred = look.kind == "hint" or (self.found and look.kind != "sweep")
+            seen.append((look.kind, self._decode(frame, look, maps[start:], centred)))
+            start += len(look.windows)
         self._lead = None
         if self.found:
             self._follow(frame, [look for look in seen if look[0] in ("home", "hint")])
+            if not self.found:
+                self._start_trail(frame, maps)
             seen = [look for look in seen if look[0] in ("lead", "sweep")]
         else:
+            if self._trail:
+                near = (one for kind, one in seen if kind in ("home", "lead"))
+                self._trail.extend(dict(seen).get("trail"), filterfalse(self._scene.is_known_lookalike, near))
             self.score = min(seen[0][1].score, self._rules.found_above * self._usual_score)
         if seen:
             self._frames_searched += 1
@@ -89,6 +107,14 @@ class Target:
         self._recent = self._recent + rules.learn_rate * (kernels - self._recent)
         self.kernels = self._recent + rules.first_share * (self._first - self._recent)
         self.staged_template = None
+
+    def _decode(self, frame: Frame, look: _Look, maps: Sequence[np.ndarray], centred: bool) -> Sighting:
+        """The look's own maps come first in `maps`."""
+        expected = look.place if look.kind == "trail" else self._last
+        cx, cy, w, h, score = self._decoder.decode(maps[: len(look.windows)], look.windows, expected, centred)
+        return Sighting(
+            cx, cy, min(max(w, _MIN_SIDE), frame.width), min(max(h, _MIN_SIDE), frame.height), score
+        )
 
     def _follow(self, frame: Frame, seen: list[tuple[str, Sighting]]) -> None:
         rules = self._rules
@@ -116,6 +142,12 @@ class Target:
                 window = self._decoder.framing.template_window(*self._last[:4], self._fill)
                 self.staged_template = self._backend.stage_template(frame, window)
 
+    def _start_trail(self, frame: Frame, maps: Sequence[np.ndarray]) -> None:
+        self._trail = None
+        if self._scene.is_in_view(frame):  # in another scene, a faint sighting is something else
+            glimpse = self._decode(frame, self._looks[0], maps, centred=False)
+            self._trail = Trail(self._rules, glimpse, self._velocity)
+
     def _search(self, frame: Frame, seen: list[tuple[str, Sighting]]) -> None:
         rules = self._rules
         least = max(rules.found_above * self._usual_score, self.score + rules.margin if self.found else 0)
@@ -127,7 +159,7 @@ class Target:
                 continue
             if kind == "lead" and sighting.score < rules.found_elsewhere_above * self._usual_score:
                 continue
-            elsewhere = kind in ("lead", "home") and not sighting.is_near(self._last)
+            elsewhere = kind in ("lead", "home", "trail") and not sighting.is_near(self._last)
             if elsewhere and (not may_check or self._scene.was_already_there(sighting, self.kernels)):
                 may_check = False
                 continue
@@ -161,7 +193,7 @@ class Target:
         rules, last = self._rules, self._last
         dx, dy = sighting.cx - last.cx, sighting.cy - last.cy
         if rules.steadiness:
-            window = self._looks[0][1][0]
+            window = self._looks[0].windows[0]
             crop_px = math.hypot(dx / window.width, dy / window.height) * self._backend.spec.search_size
             gain = crop_px**2 / (crop_px**2 + rules.steadiness**2)
             dx, dy = gain * dx, gain * dy
@@ -171,9 +203,7 @@ class Target:
         self._last = Sighting(
             min(max(last.cx + dx, 0.0), frame.width),
             min(max(last.cy + dy, 0.0), frame.height),
-            min(max(sighting.w, _MIN_SIDE), frame.width),
-            min(max(sighting.h, _MIN_SIDE), frame.height),
-            sighting.score,
+            *sighting[2:],
         )
         self.found, self.score = True, sighting.score
 

@@ -13,6 +13,7 @@ from ..model import ModelSpec
 from .base import Decoder, Look, Sighting
 
 DISTANCE_UNIT = 16.0  # px of the search crop, for a map value of 0
+_SEARCH_SIZE_RATE = 0.6  # a target is often lost because its shape has changed, so a search adapts quickly
 _THIN = 4.0  # ratio of a box's sides; a standing person is up to this
 _MAX_MISFIT = (
     0.35  # log of a ratio of sizes, and box sizes of offset: past this, the network saw something else
@@ -68,7 +69,7 @@ class AnchorFreeDecoder(Decoder):
         self, maps: Sequence[np.ndarray], windows: Sequence[Window], expected: Sighting, centred: bool
     ) -> Sighting:
         cx, cy, w, h, score = self._best_box(maps[0], windows[0], expected, centred)
-        rate = self._ranking.size_rate * score
+        rate = self._ranking.size_rate * score if centred else _SEARCH_SIZE_RATE
         w, h = expected.w * math.pow(w / expected.w, rate), expected.h * math.pow(h / expected.h, rate)
         return Sighting(cx, cy, w, h, score)
 

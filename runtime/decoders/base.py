@@ -54,5 +54,5 @@ class Decoder(ABC):
     ) -> Sighting:
         """The best box, with its size moved only part of the way from the expected one.
 
-        With `centred`, boxes near the windows' centre are preferred.
+        With `centred`, boxes near the windows' centre are preferred; without, the target is being searched for.
         """

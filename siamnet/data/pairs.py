@@ -40,6 +40,7 @@ class PairOptions:
     shift: float = 0.34  # the target's greatest distance from the centre, as a share of the search crop
     scale: float = 0.3  # greatest log of the error in the target's size
     aspect: float = 0.22  # sigma of the log of the error in its aspect
+    misjudged: float = 0.25  # those three errors are far larger, as after a sudden turn, leap or zoom
     max_gap: int = 40  # stored frames between a video pair's views
 
     def __post_init__(self) -> None:
@@ -113,7 +114,11 @@ class PairMaker:
         """The window of a tracker whose idea of the box is off by the usual errors."""
         random, options = self._random, self._options
         x, y, w, h = box
-        if is_search:
+        if is_search and options.misjudged and self._chance(options.misjudged):
+            shift = min(1.32 * options.shift, 0.5)
+            scale = random.uniform(-1, 1) * options.scale * random.choice((0.9, 1.5, 2.1))
+            aspect = random.gauss(0, 3.2 * options.aspect)
+        elif is_search:
             # Most frames find the target near the centre and at the expected size, and precision counts there.
             shift = options.shift * random.choice((0.45, 1))
             scale = random.uniform(-1, 1) * options.scale * random.choice((0.6, 1, 1.4))

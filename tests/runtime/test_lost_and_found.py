@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 from itertools import islice
 
 import cv2
@@ -100,6 +101,25 @@ class Scripted(HostBackend):
         maps = np.zeros((1, *self.spec.map_shape), np.float32)
         maps[:, 0] = cv2.blur(images[0, ..., 0], (31, 31))[::8, ::8] / 12 - 9
         return maps
+
+
+@pytest.mark.parametrize(
+    ("trail_frames", "backdrop", "is_found"), [(20, 0, True), (0, 0, False), (10, 0, False), (20, 60, False)]
+)
+def test_a_faint_target_is_trailed_unreported_within_one_scene(trail_frames, backdrop, is_found):
+    spec = load_model().spec
+    backend = Scripted(replace(spec, settings={**spec.settings, "trail_frames": trail_frames}))
+
+    def scene(x, level, backdrop):
+        return cv2.rectangle(np.full((900, 900), backdrop, np.uint8), (x, 440, 20, 20), level, -1)
+
+    tracker = Tracker(backend=backend)
+    tracker.init(scene(300, 200, 0), (300, 440, 20, 20))
+    _, last_seen = tracker.update(scene(300, 200, 0))
+    for x in range(315, 570, 15):
+        assert tracker.update(scene(x, 105, backdrop)) == (False, last_seen)
+    found, box = tracker.update(scene(570, 200, backdrop))
+    assert found == is_found == (iou(box, (570, 440, 20, 20)) > 0.4)
 
 
 def test_work_and_memory_stay_flat_through_losses_and_restarts():

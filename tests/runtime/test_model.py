@@ -3,8 +3,10 @@ import shutil
 
 import pytest
 
+from benchmarks.clip import DEMO_BOX, DEMO_CLIP
 from runtime import ModelError, Tracker
 from runtime.model import BUNDLED_MODEL, load_model, save_model, staged_model
+from runtime.video import read_frames
 
 
 @pytest.fixture
@@ -24,6 +26,21 @@ def test_a_truncated_or_foreign_half_is_refused(folder):
 
 def with_setting(name, value):
     return lambda manifest: {**manifest, "settings": {**manifest["settings"], name: value}}
+
+
+def test_the_settings_of_the_first_release_still_open(folder):
+    """Users' folders hold these names and no later ones."""
+    first = """context aspect_power min_side border centre_weight colour_weight doubt_below first_share fit_share
+        found_above found_elsewhere_above gone_below learn_above learn_every learn_rate lost_below margin momentum
+        probation size_gain size_penalty size_rate steadiness sure_above sweep_step sweep_zoom vote_radius wander"""
+    path = folder / "model.json"
+    manifest = json.loads(path.read_text())
+    settings = {name: manifest["settings"][name] for name in first.split()}
+    path.write_text(json.dumps({**manifest, "format": 1, "settings": settings}))
+    frames = read_frames(DEMO_CLIP)
+    with Tracker(folder) as tracker:
+        tracker.init(next(frames), DEMO_BOX)
+        assert tracker.update(next(frames))[0] and tracker.spec.settings == settings
 
 
 def test_whole_numbers_may_be_written_with_a_point(folder):
