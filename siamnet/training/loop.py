@@ -200,6 +200,9 @@ def _saved_state(out: Path, run: str) -> dict | None:
         raise ValueError(
             f'{out / STATE} is damaged; train into a new folder, with start = "{out / LAST}" in the recipe'
         ) from None
+    now["augment"] = {
+        name: now["augment"].get(name) for name in then["augment"]
+    }  # an upgrade may add kinds of pair
     if changed := [key for key in now if then.get(key) != now[key]]:
         raise ValueError(f"{out} holds a run with other settings ({', '.join(changed)}); name another folder")
     return saved

@@ -39,6 +39,18 @@ def test_the_label_is_where_the_object_is(library, composed):
     assert np.abs(np.median(errors, axis=0)).max() < 0.35
 
 
+def test_misjudged_pairs_show_the_target_further_out_and_more_distorted(library):
+    def extremes(share):
+        maker = PairMaker(library, FRAMING, replace(CLEAN, misjudged=share, pose=0, turned=0, composed=0))
+        corners = np.array([maker.make(seed).corners for seed in range(150)])
+        centres, sizes = (corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]
+        return np.abs(centres / FRAMING.search_size - 0.5).max(), np.log(sizes[:, 0] / sizes[:, 1]).std()
+
+    (usual_shift, usual_distortion), (shift, distortion) = extremes(0), extremes(1)
+    assert usual_shift <= CLEAN.shift < 0.4 < shift < 0.5
+    assert distortion > 2 * usual_distortion
+
+
 def test_pairs_are_seeded_and_well_formed(library):
     maker = PairMaker(library, FRAMING, PairOptions())
     pairs = [maker.make(seed) for seed in range(400)]

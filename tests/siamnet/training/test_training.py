@@ -58,6 +58,17 @@ def test_a_killed_run_resumes_to_the_same_weights(recipe, tmp_path):
         loop.train(replace(recipe, seed=1), tmp_path / "killed")
 
 
+def test_a_run_saved_before_a_kind_of_pair_existed_resumes(recipe, tmp_path):
+    finished = loop.train(recipe, tmp_path, workers=0)
+    state = torch.load(tmp_path / loop.STATE)
+    run = json.loads(state["run"])
+    del run["augment"]["misjudged"]
+    torch.save({**state, "run": json.dumps(run)}, tmp_path / loop.STATE)
+    assert loop.train(recipe, tmp_path, workers=0) == finished
+    with pytest.raises(ValueError, match=r"other settings \(augment\)"):
+        loop.train(replace(recipe, augment=replace(recipe.augment, grey=1)), tmp_path)
+
+
 def test_two_processes_share_the_work(clips, tmp_path):
     path = tmp_path / "recipe.toml"
     path.write_text('start = "random"\npairs = 16\nbatch = 2\nvalidations = 1\n')
