@@ -9,10 +9,10 @@ from .errors import ModelError
 class Rules:
     # The first four are shares of the target's usual score, since some targets never score highly.
     lost_below: float = 0.14
-    found_above: float = 0.6  # to be found again where it was lost
+    found_above: float = 0.6  # to be found again soon, where it was lost or on its trail
     found_elsewhere_above: float = 0.8
-    sure_above: float = 0.9  # ends the probation
-    gone_below: float = 0.31  # a fall to this from a score of 1, in one frame, is a loss too
+    sure_above: float = 0.9  # ends the probation; a find in another scene needs it too
+    gone_below: float = 0.45  # a fall to this from a score of 1, in one frame, is a loss too
     probation: int = 25  # frames after a find in which the sweep goes on, in case it was the wrong one
     margin: float = 0.15  # by which another find must then outscore it
     doubt_below: float = 0.65  # under this, and while lost, a score is multiplied by the colours' likeness

@@ -21,6 +21,7 @@ _MIN_SIDE = 2.0  # px
 _USUAL_RATE = 0.05  # a frame, at which the usual score follows the present one
 _LOWEST_USUAL = 0.55
 _LOOKS_WHILE_LOST = 4  # with one more to check a find, a lost frame costs at most five normal ones
+_HOME_FRAMES = 20  # after a loss; later, the last place is little likelier than any other
 _BRISK = 0.2  # search windows a frame: at this speed the search is moved ahead by half of `momentum`
 _GOLDEN_ANGLE = 2.4  # radians: steps of it spread evenly around a circle
 
@@ -157,7 +158,7 @@ class Target:
         for kind, sighting in sorted(seen, key=lambda look: -look[1].score):
             if sighting.score < least or (kind != "hint" and self._scene.is_known_lookalike(sighting)):
                 continue
-            if kind == "lead" and sighting.score < rules.found_elsewhere_above * self._usual_score:
+            if kind not in ("hint", "sweep") and not self._is_convincing(frame, kind, sighting):
                 continue
             elsewhere = kind in ("lead", "home", "trail") and not sighting.is_near(self._last)
             if elsewhere and (not may_check or self._scene.was_already_there(sighting, self.kernels)):
@@ -168,6 +169,14 @@ class Target:
                 self._probation, self._lead = rules.probation, None
                 return
             self._lead = self._lead or sighting
+
+    def _is_convincing(self, frame: Frame, kind: str, sighting: Sighting) -> bool:
+        """The less reason there is to expect the target in a place, the more a find there must score."""
+        rules, share = self._rules, sighting.score / self._usual_score
+        is_expected = kind == "trail" or (kind == "home" and self._frames_searched <= _HOME_FRAMES)
+        if not is_expected and share < rules.found_elsewhere_above:
+            return False
+        return share >= rules.sure_above or self._scene.is_in_view(frame)
 
     def _checked(self, frame: Frame, sighting: Sighting) -> Sighting:
         if not self._palette:

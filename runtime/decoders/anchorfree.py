@@ -23,11 +23,11 @@ _MAX_MISFIT = (
 @dataclass(frozen=True)
 class Ranking:
     centre_weight: float = 0.27  # of the Hann window, against the score
-    size_penalty: float = 0.3  # per unit of log change in width and in height
-    size_rate: float = 0.23  # how far the size moves towards a box of score 1
-    vote_radius: float = 0.2  # box sizes: cells with a box this near the best one's are averaged with it
-    fit_share: float = 0.5  # of the network's error on the first frame, to be taken out of every later box
-    size_gain: float = 0.975  # a loose box takes background into the template, and grows looser
+    size_penalty: float = 0.2  # per unit of log change in width and in height
+    size_rate: float = 0.3  # how far the size moves towards a box of score 1
+    vote_radius: float = 0.17  # box sizes: cells with a box this near the best one's are averaged with it
+    fit_share: float = 0.6  # of the network's error on the first frame, to be taken out of every later box
+    size_gain: float = 0.98  # a loose box takes background into the template, and grows looser
 
 
 class AnchorFreeDecoder(Decoder):

@@ -122,6 +122,24 @@ def test_a_faint_target_is_trailed_unreported_within_one_scene(trail_frames, bac
     assert found == is_found == (iou(box, (570, 440, 20, 20)) > 0.4)
 
 
+@pytest.mark.parametrize(
+    ("frames_hidden", "backdrop", "level", "is_found"),
+    [(3, 0, 120, True), (25, 0, 120, False), (25, 0, 170, True), (3, 60, 120, False), (3, 60, 170, True)],
+)
+def test_a_middling_find_counts_only_soon_and_in_the_same_scene(frames_hidden, backdrop, level, is_found):
+    spec = load_model().spec
+    # Without colours or a circling look, the square's level alone sets the score: 0.73 at 120.
+    backend = Scripted(replace(spec, settings={**spec.settings, "colour_weight": 0, "wander": 0}))
+
+    def scene(level, backdrop):
+        return cv2.rectangle(np.full((240, 320), backdrop, np.uint8), (100, 100, 20, 20), level, -1)
+
+    tracker = Tracker(backend=backend)
+    tracker.init(scene(200, 0), (100, 100, 20, 20))
+    assert not any(tracker.update(scene(0, 0))[0] for _ in range(frames_hidden))
+    assert tracker.update(scene(level, backdrop))[0] == is_found
+
+
 def test_work_and_memory_stay_flat_through_losses_and_restarts():
     backend = Scripted(load_model().spec)
     tracker, dark = Tracker(backend=backend), np.zeros((240, 320), np.uint8)
