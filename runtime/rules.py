@@ -8,7 +8,7 @@ from .errors import ModelError
 @dataclass(frozen=True)
 class Rules:
     # The first four are shares of the target's usual score, since some targets never score highly.
-    lost_below: float = 0.14
+    lost_below: float = 0.22
     found_above: float = 0.6  # to be found again soon, where it was lost or on its trail
     found_elsewhere_above: float = 0.8
     sure_above: float = 0.9  # ends the probation; a find in another scene needs it too

@@ -15,9 +15,9 @@ from .base import Decoder, Look, Sighting
 DISTANCE_UNIT = 16.0  # px of the search crop, for a map value of 0
 _SEARCH_SIZE_RATE = 0.6  # a target is often lost because its shape has changed, so a search adapts quickly
 _THIN = 4.0  # ratio of a box's sides; a standing person is up to this
-_MAX_MISFIT = (
-    0.35  # log of a ratio of sizes, and box sizes of offset: past this, the network saw something else
-)
+_USUAL_MISFIT = 0.2  # log of a ratio of sizes: up to this, the user and the network mean the same object
+_MAX_MISFIT = 0.5  # likewise, and box sizes of offset: past this, the network saw something else
+_SIZE_NOISE = 0.03  # likewise: smaller changes are damped, or they feed on themselves in a still scene
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class AnchorFreeDecoder(Decoder):
         natural = self.framing._replace(min_side=0).search_window(*drawn[:4])
         fullness = np.array([natural.width / window.width, natural.height / window.height])
         trust = (fullness * min(_THIN * min(drawn.w / drawn.h, drawn.h / drawn.w), 1)) ** 3
+        trust *= np.clip(2 - np.abs(logs).max() / _USUAL_MISFIT, 0, 1)  # and about one that is no object
         share, limit = 1 - (1 - ranking.fit_share) * trust, _MAX_MISFIT - np.log(fullness)
         offsets, logs = share * np.clip([offsets, logs], -limit, limit)
         correction = np.diag([1, 1, *(ranking.size_gain**trust * np.exp(logs))]) + np.diag(offsets, 2)
@@ -70,8 +71,7 @@ class AnchorFreeDecoder(Decoder):
     ) -> Sighting:
         cx, cy, w, h, score = self._best_box(maps[0], windows[0], expected, centred)
         rate = self._ranking.size_rate * score if centred else _SEARCH_SIZE_RATE
-        w, h = expected.w * math.pow(w / expected.w, rate), expected.h * math.pow(h / expected.h, rate)
-        return Sighting(cx, cy, w, h, score)
+        return Sighting(cx, cy, _resized(expected.w, w, rate), _resized(expected.h, h, rate), score)
 
     def _best_box(self, maps: np.ndarray, window: Window, expected: Sighting, centred: bool) -> Sighting:
         ranking = self._ranking
@@ -95,3 +95,8 @@ class AnchorFreeDecoder(Decoder):
         return Sighting(
             window.cx + x * step_x, window.cy + y * step_y, w * step_x, h * step_y, float(scores[best])
         )
+
+
+def _resized(side: float, seen: float, rate: float) -> float:
+    change = math.log(seen / side)
+    return side * math.exp(rate * change**3 / (change**2 + _SIZE_NOISE**2))

@@ -43,7 +43,8 @@ def test_most_multiply_adds_are_int8(bundled_int8, branch):
     shapes = {v.name: [axis.dim_value for axis in v.type.tensor_type.shape.dim] for v in graph.value_info}
     shapes |= {tensor.name: tensor.dims for tensor in graph.initializer}
     integer = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
-    cells = 64 if branch == "template" else 256
+    spec = bundled_int8.model.spec  # inference gives no size for the last layers, which have the output's
+    cells = np.prod((spec.kernel_shape if branch == "template" else spec.map_shape)[1:])
     work = {True: 0, False: 0}
     for node in graph.node:
         if node.op_type == "Conv":

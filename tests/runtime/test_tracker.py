@@ -128,14 +128,15 @@ def test_a_bad_box_is_refused_and_changes_nothing(tracker, frames, box):
     [
         ((200, 150, 500, 10), (200, 150, 500, 10)),
         ((5, 5, 500, 10), (5, 5, 500, 10)),
+        ((50, 400, 600, 20), (50, 400, 600, 20)),
         ((0, 0, 768, 576), (0, 0, 768, 576)),
         ((-20, 100, 60, 40), (0, 100, 40, 40)),
     ],
-    ids=["thin", "thin at the edge", "frame-sized", "partly outside"],
+    ids=["thin", "thin at the edge", "thin on grass", "frame-sized", "partly outside"],
 )
 def test_awkward_boxes_track(tracker, frames, box, visible):
     found, last = follow(tracker, [frames[0]] * 100, box)[-1]
-    assert found and iou(last, visible) > 0.6
+    assert found and iou(last, visible) > 0.8
 
 
 @pytest.mark.parametrize("speed", [2, 20])
