@@ -15,7 +15,7 @@ from .running import BRANCHES, Feed, open_graph
 FORMAT_VERSION = 1
 RANGES_FILE = "ranges.json"
 BUNDLED_RANGES = Path(__file__).with_name(RANGES_FILE)
-_UNCLIPPED_SHARE = 0.99  # of the crops, for each channel
+_UNCLIPPED_SHARE = 0.96  # of the crops, for each channel
 
 
 class Ranges(NamedTuple):
