@@ -19,7 +19,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a GPU, a camera, or files that are not ours to ship, so only their arguments are checked.
 CANNOT_RUN = re.compile(
-    r"build(?!.*--target)|engines/|track 0|nvargus|torchrun|peers/|sequences|from_scratch|finished/|\.pth|train \w|bench$"
+    r"build(?!.*--target)|engines/|track 0|nvargus|torchrun|peers/|sequences"
+    r"|from_scratch|finished/|\.pth|train \w|bench$"
 )
 SHORTER = {"train": ["--pairs", "32"]}
 
