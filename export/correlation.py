@@ -101,7 +101,8 @@ def _plugin(correlation: Correlation, _: str) -> list[onnx.NodeProto]:
 
 
 def _conv(correlation: Correlation, _: str) -> list[onnx.NodeProto]:
-    nodes, (pad, channels, side, _) = _Nodes(correlation.output), correlation.geometry
+    nodes, sizes = _Nodes(correlation.output), correlation.geometry
+    pad, channels, side = sizes.pad, sizes.channels, sizes.kernel_size
     weights = nodes.add("Reshape", correlation.kernels, nodes.integers(channels, 1, side, side))
     pads = [pad] * 4
     nodes.add("Conv", correlation.features, weights, group=channels, kernel_shape=[side, side], pads=pads)
@@ -109,13 +110,14 @@ def _conv(correlation: Correlation, _: str) -> list[onnx.NodeProto]:
 
 
 def _native(correlation: Correlation, _: str) -> list[onnx.NodeProto]:
-    nodes, (pad, _, side, _) = _Nodes(correlation.output), correlation.geometry
+    nodes, sizes = _Nodes(correlation.output), correlation.geometry
+    pad, side = sizes.pad, sizes.kernel_size
     padded = correlation.features
     if pad:
         padded = nodes.add("Pad", padded, nodes.integers(0, 0, pad, pad, 0, 0, pad, pad))
     down, across = nodes.integers(2), nodes.integers(3)
     starts = [nodes.integers(offset) for offset in range(side + 1)]
-    ends = [nodes.integers(offset + correlation.geometry.output_size) for offset in range(side)]
+    ends = [nodes.integers(offset + sizes.output_size) for offset in range(side)]
     total = None
     for i in range(side):
         rows = nodes.add("Slice", padded, starts[i], ends[i], down)
