@@ -8,8 +8,6 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from .options import MAY_HOLD_PASSWORD
-
 COMMANDS = {
     "track": "follow targets through a video, a folder of frames, a camera or a stream",
     "demo": "track a bundled clip and write it as a video",
@@ -30,9 +28,12 @@ EXTRA_THAT_INSTALLS = {
 }
 
 
+_MAY_HOLD_PASSWORD = re.compile(r"\S*(:\S|[@=])\S*")  # argparse repeats the words that it refuses
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        message = MAY_HOLD_PASSWORD.sub("...", message)  # argparse repeats the words that it refuses
+        message = _MAY_HOLD_PASSWORD.sub("...", message)
         self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
 

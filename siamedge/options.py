@@ -8,8 +8,6 @@ from pathlib import Path
 
 # Repeated from runtime.backends, so that --help need not import NumPy and OpenCV.
 BACKENDS = ("auto", "tensorrt", "onnxruntime", "onnxruntime-cuda", "openvino", "openvino-bf16")
-# A word of a URL or a GStreamer pipeline, which no error may repeat.
-MAY_HOLD_PASSWORD = re.compile(r"\S*(:\S|[@=])\S*")
 
 
 def path(text: str) -> Path:

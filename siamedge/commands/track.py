@@ -79,6 +79,6 @@ def _parse_boxes(words: list[str]) -> "list[Box]":
     try:
         return [(float(x), float(y), float(width), float(height)) for x, y, width, height in fields]
     except ValueError:
-        # --box also takes the words after it, which may be a URL or a pipeline.
-        received = " ".join("..." if options.MAY_HOLD_PASSWORD.search(word) else word for word in words)
+        # --box also takes the words after it, and those of a URL or a pipeline may hold a password.
+        received = " ".join("..." if re.search("[:=@]", word) else word for word in words)
         raise ValueError(f"a box is four numbers, x,y,w,h; received {received!r}") from None
