@@ -17,11 +17,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .errors import ModelError
-from .files import cache_folder, whole_folder
+from .files import cache_folder
+from .outputs import Outputs
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
 BUNDLED_MODEL = Path(__file__).parent / "default_model"
+_USUAL_FILES = ("template.onnx", "search.onnx", "template.engine", "search.engine", "ranges.json")
+_PROGRAMS = Outputs("save_model")  # for callers that are no command
 _Settings = TypeVar("_Settings")
 
 
@@ -53,6 +56,10 @@ class Model:
     folder: Path
     spec: ModelSpec
     digests: Mapping[str, str]  # file name to SHA-256
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.folder / name for name in (MANIFEST, *self.digests)]
 
     def has(self, name: str) -> bool:
         return name in self.digests
@@ -99,25 +106,25 @@ def engine_cache_folder(model: Model) -> Path:
     return cache_folder() / "engines" / model.digests.get("search.onnx", model.spec.identity)[:16]
 
 
-def check_destination(folder: Path) -> None:
-    """Refuse a folder that holds anything but a model, since writing a model replaces it."""
-    if not folder.exists():
-        return
-    if not folder.is_dir():
+def check_destination(folder: Path, outputs: Outputs | None = None) -> None:
+    """Raise, naming the file, unless `outputs` may replace whatever model is in the folder."""
+    if folder.exists() and not folder.is_dir():
         raise ModelError(f"{folder} is a file; a model needs a folder")
-    ours = {MANIFEST, *load_model(folder).digests} if (folder / MANIFEST).exists() else set()
-    if others := sorted(path.name for path in folder.iterdir() if path.name not in ours):
-        raise ModelError(
-            f"{folder} holds files that are not a model's, such as {others[0]}; name a new folder"
-        )
+    names = dict.fromkeys([MANIFEST, *_listed_files(folder), *_USUAL_FILES])
+    (outputs or _PROGRAMS).check(*(folder / name for name in names))
 
 
 @contextmanager
-def staged_model(folder: Path, spec: ModelSpec, files: Mapping[str, bytes]) -> Iterator[Model]:
-    """Yield the model in a scratch folder, to be tried out. It replaces `folder` if the block succeeds."""
-    check_destination(folder)
+def staged_model(
+    folder: Path, spec: ModelSpec, files: Mapping[str, bytes], outputs: Outputs | None = None
+) -> Iterator[Model]:
+    """Yield the model in a scratch folder, to be tried out. It moves into `folder` if the block succeeds.
+
+    Files there that are no model's stay. Without `outputs`, only a model that was saved without is replaced.
+    """
+    check_destination(folder, outputs)
     digests = {name: _digest(content) for name, content in files.items()}
-    with whole_folder(folder) as scratch:
+    with (outputs or _PROGRAMS).filling(folder, dropped=_listed_files(folder)) as scratch:
         for name, content in files.items():
             (scratch / name).write_bytes(content)
         manifest = {"format": FORMAT_VERSION, **asdict(spec), "files": digests}
@@ -125,9 +132,20 @@ def staged_model(folder: Path, spec: ModelSpec, files: Mapping[str, bytes]) -> I
         yield Model(scratch, spec, digests)
 
 
-def save_model(folder: Path, spec: ModelSpec, files: Mapping[str, bytes]) -> Model:
-    with staged_model(folder, spec, files) as staged:
+def save_model(
+    folder: Path, spec: ModelSpec, files: Mapping[str, bytes], outputs: Outputs | None = None
+) -> Model:
+    with staged_model(folder, spec, files, outputs) as staged:
         return Model(folder, spec, staged.digests)
+
+
+def _listed_files(folder: Path) -> list[str]:
+    """Those of the folder's own files that its manifest lists; a manifest may name any path."""
+    try:
+        listed = load_model(folder).digests
+    except ModelError:
+        return []
+    return sorted(path.name for path in folder.iterdir() if path.name in listed)
 
 
 def _check_number(name: str, value: Any) -> None:

@@ -31,6 +31,14 @@ def add_model_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=path, metavar="DIR", help="default: the bundled model")
 
 
+def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="also replace files that this command did not write from this input, or that were changed since",
+    )
+
+
 def add_backend_options(parser: argparse.ArgumentParser, auto: str = "the fastest present") -> None:
     parser.add_argument("--backend", choices=BACKENDS, default="auto", help=f"default: auto, {auto}")
     parser.add_argument("--threads", type=count(256), default=1, metavar="N", help="CPU threads (default: 1)")

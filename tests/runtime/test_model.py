@@ -6,6 +6,7 @@ import pytest
 from benchmarks.clip import DEMO_BOX, DEMO_CLIP
 from runtime import ModelError, Tracker
 from runtime.model import BUNDLED_MODEL, load_model, save_model, staged_model
+from runtime.outputs import Outputs
 from runtime.video import read_frames
 
 
@@ -71,16 +72,23 @@ def test_a_bad_manifest_is_refused(folder, change, cause):
         Tracker(folder)
 
 
-def test_a_failed_write_leaves_the_model(folder):
-    model = load_model(folder)
-    with pytest.raises(KeyError), staged_model(folder, model.spec, {"search.onnx": b"new"}):
+def test_a_failed_write_leaves_the_model(tmp_path):
+    model = save_model(tmp_path / "model", load_model().spec, {"search.onnx": b"old"})
+    with pytest.raises(KeyError), staged_model(model.folder, model.spec, {"search.onnx": b"new"}):
         raise KeyError
-    assert load_model(folder).read("search.onnx") == model.read("search.onnx")
-    assert list(folder.parent.iterdir()) == [folder]
+    assert load_model(model.folder).read("search.onnx") == b"old"
+    assert sorted(tmp_path.rglob("*")) == [model.folder, *model.paths]
 
 
-def test_a_folder_with_other_files_is_never_replaced(folder):
-    (folder / "notes.txt").write_text("mine")
-    with pytest.raises(ModelError, match=r"notes\.txt"):
-        save_model(folder, load_model().spec, {})
-    assert (folder / "notes.txt").read_text() == "mine"
+def test_only_the_old_models_own_files_go(folder, tmp_path):
+    spec, others = load_model().spec, [folder / "notes.txt", tmp_path / "outside"]
+    for path in others:
+        path.write_text("mine")
+    manifest = json.loads((folder / "model.json").read_text())
+    manifest["files"]["../outside"] = ""
+    (folder / "model.json").write_text(json.dumps(manifest))
+    with pytest.raises(ValueError, match=r"model\.json exists"):
+        save_model(folder, spec, {})
+    save_model(folder, spec, {"search.onnx": b"new"}, Outputs("export", overwrite=True))
+    assert [path.read_text() for path in others] == ["mine", "mine"]
+    assert load_model(folder).read("search.onnx") == b"new" and not (folder / "template.onnx").exists()
