@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..pretrained import imagenet_weights
+
 IMAGENET_WEIGHTS = "timm/mobilenetv3_small_100.lamb_in1k"
 
 
@@ -119,10 +121,7 @@ class MobileNetV3(nn.Module):
         return torch.cat([outputs[1], outputs[3]], 1)
 
     def load_imagenet(self) -> None:
-        from huggingface_hub import hf_hub_download
-        from safetensors.torch import load_file
-
-        weights = load_file(hf_hub_download(IMAGENET_WEIGHTS, "model.safetensors"))
+        weights = imagenet_weights(IMAGENET_WEIGHTS)
         weights["conv_stem.weight"] = weights["conv_stem.weight"].flip(1)  # RGB to BGR
         self.load_state_dict(
             {name: weights[name.replace("template_", "running_")] for name in self.state_dict()}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from ..pretrained import imagenet_weights
 from ..siamfc.alexnet import AlexNet
 
 _IMAGENET_MEAN_BGR = (103.53, 116.28, 123.675)
@@ -86,12 +87,9 @@ class ResNet50(Backbone):
         return [shallow, middle, self.layer4(middle)]
 
     def load_imagenet(self) -> None:
-        from huggingface_hub import hf_hub_download
-        from safetensors.torch import load_file
-
         if self.conv1.out_channels != 64:
             raise ValueError('ImageNet weights need width = 1; set start = "random"')
-        weights = load_file(hf_hub_download(self.IMAGENET_WEIGHTS, "model.safetensors"))
+        weights = imagenet_weights(self.IMAGENET_WEIGHTS)
         # The stem is unpadded, so colour order and normalisation fold into it exactly.
         mean, deviation = torch.tensor([_IMAGENET_MEAN_BGR, _IMAGENET_STD_BGR])[..., None, None]
         weights["conv1.weight"] = weights["conv1.weight"].flip(1) / deviation

@@ -16,7 +16,9 @@ def test_imagenet_weights_see_normalised_rgb(tmp_path, monkeypatch):
         for name, tensor in backbone.state_dict().items()
     }
     save_file(weights, tmp_path / "imagenet.safetensors")
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: tmp_path / "imagenet.safetensors")
+    monkeypatch.setattr(
+        "huggingface_hub.try_to_load_from_cache", lambda *_: f"{tmp_path}/imagenet.safetensors"
+    )
     bgr = torch.rand(1, 3, 31, 31) * 255
     mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
     stem = backbone.bn1(backbone.conv1((bgr.flip(1) / 255 - mean) / deviation))
