@@ -1,6 +1,5 @@
 """The trackers that can be scored or timed: our models, and OpenCV's for comparison."""
 
-import hashlib
 import itertools
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ import numpy as np
 
 import runtime
 from runtime.backends import fastest_backend, open_backend
+from runtime.files import code_digest, contents_digest
 from runtime.geometry import Box
 from runtime.model import BUNDLED_MODEL, MANIFEST, Model, engine_cache_folder, load_model
 from runtime.video.recording import silence_opencv
@@ -27,6 +27,9 @@ class SingleTracker(Protocol):
     def update(self, frame: np.ndarray) -> tuple[bool, Box]: ...
 
 
+TrackerMaker = Callable[[], SingleTracker]
+
+
 @dataclass(frozen=True)
 class ModelEntrant:
     name: str
@@ -34,7 +37,7 @@ class ModelEntrant:
     backend: str
     threads: int = 1
 
-    def open(self, stack: ExitStack) -> Callable[[], SingleTracker]:
+    def open(self, stack: ExitStack) -> TrackerMaker:
         """A maker of trackers, which share one back end for as long as `stack` is open."""
         backend = open_backend(self.model, self.backend, self.threads)
         stack.callback(backend.close)
@@ -42,10 +45,16 @@ class ModelEntrant:
 
     def fingerprint(self) -> list[Any]:
         """All that decides its boxes, the tracking code included."""
-        sources = Path(runtime.__file__).parent.rglob("*")
-        code = digest(sorted(path for path in sources if path.suffix in (".py", ".cu")))
+        code = code_digest(Path(runtime.__file__).parent)
         engines = engine_cache_folder(self.model).glob(MANIFEST) if self.backend == "tensorrt" else []
-        return [repr(self.model.spec), dict(self.model.digests), self.backend, digest(engines), code]
+        return [
+            repr(self.model.spec),
+            dict(self.model.digests),
+            self.backend,
+            self.threads,
+            contents_digest(engines),
+            code,
+        ]
 
 
 @dataclass(frozen=True)
@@ -58,14 +67,14 @@ class OpenCVEntrant:
     def name(self) -> str:
         return f"cv2.Tracker{self.kind}"
 
-    def open(self, stack: ExitStack) -> Callable[[], SingleTracker]:
+    def open(self, stack: ExitStack) -> TrackerMaker:
         silence_opencv()
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())
         cv2.setNumThreads(self.threads)
         return lambda: _OpenCVTracker(self)
 
     def fingerprint(self) -> list[Any]:
-        return [self.name, cv2.__version__, digest(path for _, path in self.files)]
+        return [self.name, self.threads, contents_digest(path for _, path in self.files)]
 
 
 Entrant = ModelEntrant | OpenCVEntrant
@@ -146,7 +155,3 @@ def distinct_names(names: list[str]) -> list[str]:
         free = (candidate for candidate in numbered if candidate not in names + distinct)
         distinct.append(next(free) if names.count(name) > 1 else name)
     return distinct
-
-
-def digest(paths: Iterable[Path]) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()

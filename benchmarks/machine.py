@@ -39,16 +39,24 @@ def first_match(pattern: str, text: str) -> str | None:
     return match[1] if match else None
 
 
-def describe_machine() -> dict[str, Any]:
+def cpu_name() -> str:
+    return first_match(r"model name\s*: (.+)", read_text(Path("/proc/cpuinfo"))) or platform.machine()
+
+
+def library_versions() -> dict[str, str]:
     versions = {"python": platform.python_version(), "opencv": cv2.__version__}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
+    return versions
+
+
+def describe_machine() -> dict[str, Any]:
     return {
         "system": platform.platform(),
-        "cpu": first_match(r"model name\s*: (.+)", read_text(Path("/proc/cpuinfo"))) or platform.machine(),
+        "cpu": cpu_name(),
         "cores": os.cpu_count(),
         "gpu": open_gpu().name if gpu_present() else None,
         "driver": first_match(r" (\d+\.\d+[\d.]*) ", read_text(Path("/proc/driver/nvidia/version"))),
-        "versions": versions,
+        "versions": library_versions(),
     }

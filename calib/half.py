@@ -17,7 +17,7 @@ from benchmarks.datasets import read_dataset
 from benchmarks.entrants import SingleTracker
 from benchmarks.evaluation import one_pass
 from benchmarks.evaluation.following import follow
-from benchmarks.evaluation.scoring import select
+from benchmarks.evaluation.scoring import check_starts
 from runtime import Tracker
 from runtime.backends import open_backend
 from runtime.model import load_model
@@ -85,7 +85,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--starts", type=int, choices=range(1, 16), default=5, metavar="N", help="default: 5")
     arguments = parser.parse_args(argv)
     try:
-        model, sequences = load_model(arguments.model), select(read_dataset(arguments.dataset), [])
+        model, sequences = load_model(arguments.model), read_dataset(arguments.dataset)
+        check_starts(sequences, "ope")
         runners = {branch: HalfRunner(graph) for branch, graph in read_float_graphs(model).items()}
         backends = {"FP32": open_backend(model, "onnxruntime"), "FP16": RunnerBackend(model.spec, runners)}
         teams: list[list[SingleTracker]] = [

@@ -1,5 +1,6 @@
 """From a float model and footage to an INT8 model that has shown that it tracks."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -12,7 +13,8 @@ from tqdm import tqdm
 
 from benchmarks.clip import DEMO_BOX, DEMO_CLIP
 from runtime.backends.base import Backend
-from runtime.model import MANIFEST, Model, check_destination, load_model, save_model
+from runtime.model import Model, check_destination, save_model
+from runtime.outputs import Outputs
 
 from .agreement import Agreement, Trial, compare_tracking
 from .crops import record_crops
@@ -51,17 +53,20 @@ def quantize_model(model: Model, sources: Sequence[Path], out: Path) -> Model:
     return calibrate(model, sources, out).model
 
 
-def calibrate(model: Model, sources: Sequence[Path], out: Path) -> Calibration:
+def calibrate(model: Model, sources: Sequence[Path], out: Path, overwrite: bool = False) -> Calibration:
     """Write an INT8 model to `out`, or raise ValueError and write nothing.
 
     `sources` are videos, frame folders and data sets, or one ranges.json of an earlier calibration.
     With none, the bundled model's ranges are used.
     """
     graphs = read_float_graphs(model)
-    check_destination(out)
-    if (out / MANIFEST).exists() and load_model(out).spec.precision != "int8":
-        raise ValueError(f"{out} holds a float model, which would be lost; name another folder for INT8")
     first, *others = sources or [BUNDLED_RANGES]
+    made_from: list[str | Path] = [
+        json.dumps([dict(model.digests), model.spec.settings], sort_keys=True),
+        *sorted(sources),
+    ]
+    outputs = Outputs("calibrate", made_from, [*model.paths, first, *others], overwrite)
+    check_destination(out, outputs)
     clips = [] if first.name == RANGES_FILE and not others else find_clips(sources)
     costs = {branch: layer_costs(graph) for branch, graph in graphs.items()}
     effort = _Effort.for_graph(sum(cost.multiply_adds for cost in costs["search"].values()))
@@ -97,7 +102,8 @@ def calibrate(model: Model, sources: Sequence[Path], out: Path) -> Calibration:
         )
     files = {f"{branch}.onnx": graph.SerializeToString() for branch, graph in quantised.items()}
     spec = replace(model.spec, precision="int8", engine=None)
-    return Calibration(save_model(out, spec, files | {RANGES_FILE: stored}), shares, float_layers, agreement)
+    saved = save_model(out, spec, files | {RANGES_FILE: stored}, outputs)
+    return Calibration(saved, shares, float_layers, agreement)
 
 
 def _backend(model: Model, graphs: dict[str, onnx.ModelProto]) -> Backend:

@@ -4,6 +4,7 @@ import copy
 import io
 import json
 import warnings
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from runtime.model import Model, ModelSpec, check_destination, save_model
+from runtime.outputs import Outputs
 from siamnet.checkpoint import describe
 from siamnet.network import SiameseNetwork
 
@@ -30,13 +32,19 @@ class _Branch(nn.Module):
         return getattr(self.network, self._method)(*inputs)
 
 
-def export_model(network: SiameseNetwork, out: Path) -> Model:
-    """Write a model folder. The network is left as it was."""
-    check_destination(out)
+def export_model(
+    network: SiameseNetwork, out: Path, overwrite: bool = False, inputs: Sequence[Path] = ()
+) -> Model:
+    """Write a model folder. It replaces only an unchanged export of the same weights, unless told to.
+
+    The network is left as it was.
+    """
     network = copy.deepcopy(network).cpu().eval()
     if not all(tensor.isfinite().all() for tensor in network.state_dict().values()):
         raise ValueError("the checkpoint has weights that are not finite")
     spec = describe(network)
+    outputs = Outputs("export", [spec.identity], inputs, overwrite)
+    check_destination(out, outputs)
     template, image = (torch.zeros(1, size, size, 3, dtype=torch.uint8) for size in network.framing[:2])
     search_inputs = {"image": image, "kernels": torch.zeros(1, *spec.kernel_shape)}
     graphs = {
@@ -45,7 +53,7 @@ def export_model(network: SiameseNetwork, out: Path) -> Model:
         ),
         "search.onnx": _graph(_Branch(network, "search"), search_inputs, "maps", spec.map_shape, spec),
     }
-    return save_model(out, spec, graphs)
+    return save_model(out, spec, graphs, outputs)
 
 
 def _graph(

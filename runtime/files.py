@@ -5,7 +5,7 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -34,6 +34,23 @@ def file_digest(path: Path) -> str:
     for block in blocks(path):
         digest.update(block)
     return digest.hexdigest()
+
+
+def contents_digest(paths: Iterable[Path]) -> str:
+    """Of the files' contents alone, wherever they lie."""
+    return hashlib.sha256("".join(map(file_digest, paths)).encode()).hexdigest()
+
+
+def file_state(path: Path) -> tuple[int, ...]:
+    """Changes when the file does, without reading it. Tools can put back its mtime, but not its ctime."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def code_digest(*places: Path) -> str:
+    """Of the source files at or under these paths, for results that must not outlive the code that made them."""
+    paths = [path for place in places for path in [place, *sorted(place.rglob("*"))]]
+    return contents_digest(path for path in paths if path.suffix in (".py", ".cu"))
 
 
 def _scratch_name(suffix: str = "") -> str:

@@ -104,19 +104,23 @@ class Outputs:
         if real.exists() and real.stat().st_nlink > 1:
             real.unlink()  # its other names, such as a backup's, keep what they have
         real.write_bytes(b"")
-        digest, mark = hashlib.sha256(), self._mark(real, "")
-        with real.open("rb", buffering=0) as written:
+        digest, mark, length = hashlib.sha256(), self._mark(real, ""), 0
 
-            def note() -> None:
+        def note() -> None:
+            nonlocal length
+            # A user may move or delete the file while it is still being written.
+            with suppress(FileNotFoundError), real.open("rb") as written:
+                written.seek(length)
                 if added := written.read():
                     digest.update(added)
+                    length += len(added)
                     _write_mark(real, mark._replace(content=digest.hexdigest()))
 
-            try:
-                yield note
-            finally:
-                if real.is_file():
-                    self.adopt(real)  # closing a video rewrites its header
+        try:
+            yield note
+        finally:
+            if real.is_file():
+                self.adopt(real)  # closing a video rewrites its header
 
     @contextmanager
     def filling(self, folder: Path, dropped: Iterable[str] = ()) -> Iterator[Path]:

@@ -29,6 +29,7 @@ EXTRA_THAT_INSTALLS = {
 
 
 _MAY_HOLD_PASSWORD = re.compile(r"\S*(:\S|[@=])\S*")  # argparse repeats the words that it refuses
+_CREDENTIALS = re.compile(r"(?<=:/)(/?)[^\s/]*:\S*@")  # in a URL that an error quotes from a file
 
 
 class _Parser(argparse.ArgumentParser):
@@ -47,7 +48,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             command = importlib.import_module(f"siamedge.commands.{name}")
             command.add_arguments(command_parser)
             command_parser.set_defaults(run=command.run)
-    return parser.parse_args(words)
+    return parser.parse_args(words, argparse.Namespace(words=list(words)))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -70,6 +71,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         problem = f"OpenCV cannot load ({error}). Run: sudo apt install libgl1 libglib2.0-0"
     except (ValueError, OSError, RuntimeError) as error:
-        problem = " ".join(str(error).split())
+        problem = _CREDENTIALS.sub(r"\1...@", " ".join(str(error).split()))
     print(f"siamedge {arguments.command}: {problem}", file=sys.stderr)
     return 1

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,9 +10,19 @@ BACKENDS = ("auto", "tensorrt", "onnxruntime", "onnxruntime-cuda", "openvino", "
 
 
 def path(text: str) -> Path:
-    if re.match(r"[a-z][a-z0-9+]+://", text, re.IGNORECASE):  # not echoed: it may hold a password
-        raise argparse.ArgumentTypeError("expected a local path; received a URL")
+    if ":" in text or "=" in text:  # only then is it worth importing OpenCV
+        from runtime.video.live import check_local
+
+        try:
+            check_local(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
     return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises on a name such as ~draft.csv)
+
+
+def video(text: str) -> Path | None:
+    """A video to write, or None for /dev/null, whose name implies no format."""
+    return None if text == os.devnull else path(text)
 
 
 def count(largest: int) -> Callable[[str], int]:

@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 BUNDLED_CHECKPOINT = Path(__file__).parent / "default.safetensors"
 
 
-def _serialise(network: SiameseNetwork) -> bytes:
+def serialize(network: SiameseNetwork) -> bytes:
     about = {
         "format": FORMAT_VERSION,
         "family": network.family,
@@ -32,7 +32,7 @@ def _serialise(network: SiameseNetwork) -> bytes:
 
 def save_checkpoint(network: SiameseNetwork, path: Path) -> None:
     with whole_file(path) as scratch:
-        scratch.write_bytes(_serialise(network))
+        scratch.write_bytes(serialize(network))
 
 
 def load_checkpoint(path: Path = BUNDLED_CHECKPOINT) -> SiameseNetwork:
@@ -69,7 +69,7 @@ def describe(network: SiameseNetwork) -> ModelSpec:
     (_, channels, height, width), (_, outputs, rows, columns) = kernels.shape, maps.shape
     return ModelSpec(
         family=network.family,
-        identity=hashlib.sha256(_serialise(network)).hexdigest()[:16],
+        identity=hashlib.sha256(serialize(network)).hexdigest()[:16],
         template_size=framing.template_size,
         search_size=framing.search_size,
         stride=network.stride,

@@ -50,6 +50,11 @@ class Sequence:
         self._check_count(len(paths))
         return paths
 
+    @property
+    def footage_files(self) -> list[Path]:
+        """The images, or the video."""
+        return self.frame_paths or list(filter(None, [self.source]))
+
     @cached_property
     def frame_size(self) -> tuple[int, int]:
         """Width and height."""

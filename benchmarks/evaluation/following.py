@@ -2,6 +2,8 @@
 
 import time
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -25,16 +27,27 @@ def follow(
         ]
         for team in teams
     ]
-    for index, frame in enumerate(sequence.frames()):
-        if grey and frame.ndim == 3:  # still three channels, which OpenCV's trackers need
-            frame = cv2.cvtColor(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
-        try:
+    for index, frame in enumerate(viewed_frames(sequence, grey)):
+        with naming_frame(sequence, index):
             for team in pursuits:
                 for pursuit in team:
                     pursuit.step(index, frame)
-        except ValueError as error:
-            raise ValueError(f"{sequence.name}, frame {index + 1}: {error}") from None
     return [[pursuit.run for pursuit in team] for team in pursuits]
+
+
+def viewed_frames(sequence: Sequence, grey: bool) -> Iterator[np.ndarray]:
+    for frame in sequence.frames():
+        if grey and frame.ndim == 3:  # still three channels, which OpenCV's trackers need
+            frame = cv2.cvtColor(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+        yield frame
+
+
+@contextmanager
+def naming_frame(sequence: Sequence, index: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{sequence.name}, frame {index + 1}: {error}") from None
 
 
 def start_shifts(name: str, starts: int) -> np.ndarray:

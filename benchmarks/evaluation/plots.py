@@ -4,8 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from runtime.outputs import Outputs
+
 from ..figures import figure_file
-from .records import Score
+from .protocols import PROCEDURES
+from .records import Protocol, Score
 
 _CURVES = {  # the measure in the legend, and the axes' titles
     "success": ("auc", "Overlap threshold", "Success rate"),
@@ -17,16 +20,20 @@ _HEADLINES = {"auc": "Success AUC", "eao": "EAO", "f_score": "F-score"}
 _WORST_SHOWN = 10
 
 
-def write_plots(folder: Path, scores: dict[str, Score], title: str) -> None:
+def plot_paths(folder: Path, protocol: Protocol) -> list[Path]:
+    return [folder / f"{name}.png" for name in (*PROCEDURES[protocol].curves, "worst", "speed")]
+
+
+def write_plots(folder: Path, scores: dict[str, Score], title: str, outputs: Outputs) -> None:
     for curve in next(iter(scores.values())).curves:
-        _plot_curve(folder / f"{curve}.png", scores, curve, title)
-    _plot_worst(folder / "worst.png", scores, title)
-    _plot_speed(folder / "speed.png", scores, title)
+        _plot_curve(folder / f"{curve}.png", scores, curve, title, outputs)
+    _plot_worst(folder / "worst.png", scores, title, outputs)
+    _plot_speed(folder / "speed.png", scores, title, outputs)
 
 
-def _plot_curve(path: Path, scores: dict[str, Score], curve: str, title: str) -> None:
+def _plot_curve(path: Path, scores: dict[str, Score], curve: str, title: str, outputs: Outputs) -> None:
     measure, x_title, y_title = _CURVES[curve]
-    with figure_file(path) as figure:
+    with figure_file(path, outputs) as figure:
         axes = figure.subplots()
         entries = []
         for name, score in scores.items():
@@ -41,12 +48,12 @@ def _plot_curve(path: Path, scores: dict[str, Score], curve: str, title: str) ->
         axes.grid()
 
 
-def _plot_worst(path: Path, scores: dict[str, Score], title: str) -> None:
+def _plot_worst(path: Path, scores: dict[str, Score], title: str, outputs: Outputs) -> None:
     names = list(next(iter(scores.values())).by_sequence)
     values = np.array([[score.by_sequence[name] for name in names] for score in scores.values()])
     shown = values.mean(axis=0).argsort()[:_WORST_SHOWN]
     thickness = 0.8 / len(scores)
-    with figure_file(path) as figure:
+    with figure_file(path, outputs) as figure:
         axes = figure.subplots()
         rows = np.arange(len(shown))
         bars = [axes.barh(rows + i * thickness, row[shown], thickness) for i, row in enumerate(values)]
@@ -60,13 +67,15 @@ def _plot_worst(path: Path, scores: dict[str, Score], title: str) -> None:
         axes.grid(axis="x")
 
 
-def _plot_speed(path: Path, scores: dict[str, Score], title: str) -> None:
+def _plot_speed(path: Path, scores: dict[str, Score], title: str, outputs: Outputs) -> None:
     headline = _headline(scores)
     points = {name: (score.measures["fps"], score.measures[headline]) for name, score in scores.items()}
     known = [(f"C{i}", name, x, y) for i, (name, (x, y)) in enumerate(points.items()) if x and y is not None]
     if not known:
+        if outputs.wrote(path):
+            outputs.remove(path)  # it would pass for a picture of these trackers
         return
-    with figure_file(path) as figure:
+    with figure_file(path, outputs) as figure:
         axes = figure.subplots()
         dots = [axes.scatter(x, y, s=70, color=colour) for colour, _, x, y in known]
         labels = [f"{name} [{x:.0f} FPS, {y:.3f}]" for _, name, x, y in known]

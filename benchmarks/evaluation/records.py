@@ -1,11 +1,11 @@
 """What a run leaves behind, and what scoring makes of it."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-Protocol = Literal["ope", "vot", "long-term"]
+Protocol = Literal["ope", "vot", "long-term", "multi-start"]
 
 # VOT's files put one of the first three in place of a region.
 SKIPPED, STARTED, FAILED, TRACKED = 0, 1, 2, -1
@@ -21,6 +21,9 @@ class Run:
     seconds: np.ndarray  # (N,); NaN where unknown
     polygons: np.ndarray | None = None  # (N, 4, 2), from trackers that give rotated boxes
     origin: str = "the run"  # its file, for messages
+    # Multi-start keeps all of a sequence's runs end to end, so its N counts their rows.
+    frames: np.ndarray | None = None  # (N,) the frame that each row is
+    found: np.ndarray | None = None  # (N,) bool; with it, `confidence` is the score even of a lost target
 
     @classmethod
     def blank(cls, length: int) -> "Run":
@@ -33,3 +36,4 @@ class Score:
     measures: dict[str, float | None]  # the first is the protocol's headline
     by_sequence: dict[str, float]  # higher is better
     curves: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # x and y
+    details: dict[str, Any] = field(default_factory=dict)  # for JSON, but too much for the table

@@ -10,17 +10,29 @@ from typing import Literal
 
 import numpy as np
 
-from runtime.files import whole_file
+from runtime.outputs import Outputs
 
 from ..datasets import Sequence
 from ..datasets.layouts import OTB_TIGER1_SKIPPED
-from ..datasets.rows import read_rows, to_boxes, to_corners
+from ..datasets.rows import read_lines, read_rows, to_boxes, to_corners
+from . import multi_start
 from .records import FAILED, SKIPPED, STARTED, TRACKED, Protocol, Run
 
 Toolkit = Literal["pysot", "got10k"]
 
-_EXPERIMENTS = {"ope": "unsupervised", "vot": "baseline", "long-term": "longterm"}
-_KINDS = {"ope": "one-pass results", "vot": "results with resets", "long-term": "long-term results"}
+_EXPERIMENTS = {
+    "ope": "unsupervised",
+    "vot": "baseline",
+    "long-term": "longterm",
+    "multi-start": "multi-start",
+}
+_KINDS = {
+    "ope": "one-pass results",
+    "vot": "results with resets",
+    "long-term": "long-term results",
+    "multi-start": "multi-start results",
+}
+_MULTI_START_HEADER = "start,frame,found,score,x,y,w,h"
 _OTB_CLIFBAR_ROWS = 329  # of 472 frames, in the results that OTB's authors published
 
 _log = logging.getLogger(__name__)
@@ -39,13 +51,42 @@ def result_paths(
     return [folder / f"{name}.txt", *(folder / "starts" / path for path in numbered[1:])]
 
 
+def result_files(
+    folder: Path, sequence: Sequence, starts: int, protocol: Protocol, toolkit: Toolkit
+) -> list[Path]:
+    """All that `write_runs` writes."""
+    paths = result_paths(folder, sequence, starts, protocol, toolkit)
+    confidences = [_confidence_file(path) for path in paths if protocol == "long-term"]
+    return [*paths, *confidences, _time_file(folder, paths[0])]
+
+
+def present_files(folder: Path, sequence: Sequence, protocol: Protocol) -> list[Path]:
+    """The files of boxes in the folder that `read_results` would take for this sequence."""
+    try:
+        return _Finder(folder, sequence).find(sequence, protocol)
+    except ValueError:
+        return []
+
+
 def write_runs(
-    folder: Path, sequence: Sequence, runs: list[Run], protocol: Protocol, toolkit: Toolkit = "pysot"
+    folder: Path,
+    sequence: Sequence,
+    runs: list[Run],
+    protocol: Protocol,
+    toolkit: Toolkit = "pysot",
+    outputs: Outputs | None = None,
 ) -> None:
+    def write_lines(path: Path, lines: Iterable[str]) -> None:
+        with (outputs or Outputs("eval")).writing(path) as scratch:
+            scratch.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
     # The got10k toolkit wants a row for each of Tiger1's frames; pysot, for those that are scored.
     padding = OTB_TIGER1_SKIPPED if toolkit == "got10k" and _is_otb(sequence, "tiger1") else 0
     paths = result_paths(folder, sequence, len(runs), protocol, toolkit)
     for path, run in zip(paths, runs, strict=True):
+        if protocol == "multi-start":
+            write_lines(path, _multi_start_lines(run, sequence))
+            continue
         lines = [
             ",".join(f"{value:.4f}" for value in box) if state == TRACKED or protocol == "ope" else str(state)
             for box, state in zip(run.boxes + sequence.offset, run.states, strict=True)
@@ -58,18 +99,34 @@ def write_runs(
     write_lines(_time_file(folder, paths[0]), (mark.join(f"{value:.8f}" for value in row) for row in seconds))
 
 
-def write_lines(path: Path, lines: Iterable[str]) -> None:
-    with whole_file(path) as scratch:
-        scratch.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+def _multi_start_lines(run: Run, sequence: Sequence) -> list[str]:
+    assert run.found is not None
+    rows = zip(_starts_and_frames(run), run.found, run.confidence, run.boxes + sequence.offset, strict=True)
+    return [
+        _MULTI_START_HEADER,
+        *(
+            f"{start},{frame},{found:d},{score:.6f}," + ",".join(f"{value:.4f}" for value in box)
+            for (start, frame), found, score, box in rows
+        ),
+    ]
 
 
-def write_submission(folder: Path, sequences: list[Sequence]) -> Path:
-    """The archive that GOT-10k's and TrackingNet's servers take."""
-    archive = folder.with_name(f"{folder.name}.zip")
-    wanted = {sequence.name + suffix for sequence in sequences for suffix in ("", ".txt")}
-    with whole_file(archive) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as output:
-        for path in sorted(folder.rglob("*.txt")):
-            if (inner := path.relative_to(folder)).parts[0] in wanted:
+def _starts_and_frames(run: Run) -> np.ndarray:
+    assert run.frames is not None
+    started = run.states == STARTED
+    return np.column_stack([run.frames[started][started.cumsum() - 1], run.frames])
+
+
+def submission_path(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.zip")
+
+
+def write_submission(folder: Path, paths: Iterable[Path], outputs: Outputs) -> Path:
+    """The archive that GOT-10k's and TrackingNet's servers take, from a folder's result files."""
+    archive = submission_path(folder)
+    with outputs.writing(archive) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as output:
+        for path in sorted(paths):
+            if (inner := path.relative_to(folder)).parts[0] not in ("times", "starts"):
                 output.write(path, inner)
     return archive
 
@@ -85,11 +142,12 @@ def read_results(folder: Path, sequences: list[Sequence], protocol: Protocol) ->
 class _Finder:
     """Toolkits differ on case, and on Jogging-1, Jogging.1 and jogging_1."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, only: Sequence | None = None) -> None:
         self.folder = folder
         self.entries: dict[Path, list[Path]] = {}
+        pattern = "*" if only is None else f"{self._loosely(min(only.name, _got10k_name(only), key=len))}*"
         for parent in (folder, folder / "starts", *(folder / name for name in _EXPERIMENTS.values())):
-            for path in sorted(parent.glob("*")):
+            for path in sorted(parent.glob(pattern)):
                 self.entries.setdefault(parent / self._key(path.name), []).append(path)
 
     def find(self, sequence: Sequence, protocol: Protocol) -> list[Path]:
@@ -97,6 +155,8 @@ class _Finder:
         for name in names:
             if paths := self._repetitions(self.folder / _EXPERIMENTS[protocol], name):
                 return paths
+            if protocol == "multi-start":  # no other toolkit writes these, so they have one place
+                continue
             if path := self._entry(self.folder, f"{name}.txt"):
                 return [path, *self._repetitions(self.folder / "starts", name)]
             if paths := self._repetitions(self.folder, name):
@@ -104,6 +164,8 @@ class _Finder:
         for kind, experiment in _EXPERIMENTS.items():
             if paths := self._repetitions(self.folder / experiment, sequence.name):
                 raise ValueError(_wrong_kind(paths[0], kind, protocol))
+        if path := self._entry(self.folder, f"{sequence.name}.txt"):
+            raise ValueError(_wrong_kind(path, "ope", protocol))
         raise ValueError(
             f"{self.folder} has no results for {sequence.name}; name one tracker's folder, "
             "and use --only to score part of a data set"
@@ -118,17 +180,52 @@ class _Finder:
         return min(paths, key=lambda path: path.name != name, default=None)
 
     @staticmethod
+    def _loosely(name: str) -> str:
+        """A pattern that keeps only the digits, on which all spellings agree."""
+        return re.sub(r"[^0-9]", "?", name)
+
+    @staticmethod
     def _key(name: str) -> str:
         return re.sub(r"[._]", "-", name.casefold())
 
 
 def _read_runs(folder: Path, paths: list[Path], sequence: Sequence, protocol: Protocol) -> list[Run]:
-    runs = [_read_run(path, sequence, protocol) for path in paths]
+    runs = [
+        _read_multi_start(path, sequence)
+        if protocol == "multi-start"
+        else _read_run(path, sequence, protocol)
+        for path in paths
+    ]
     if (time_file := _time_file(folder, paths[0])).is_file():
         rows = read_rows(time_file, range(1, 1000), "seconds", gaps=True)[-len(runs[0].seconds) :]
         for column, run in enumerate(runs):
             run.seconds[-len(rows) :] = [row[column] if column < len(row) else np.nan for row in rows]
     return runs
+
+
+def _read_multi_start(path: Path, sequence: Sequence) -> Run:
+    run = multi_start.blank_run(multi_start.plan(sequence.boxes))
+    header, *lines = [line for line in read_lines(path) if line.strip()] or [""]
+    if header.strip() != _MULTI_START_HEADER or len(lines) != len(run.boxes):
+        raise ValueError(
+            f"{path} must have the header {_MULTI_START_HEADER} and then {len(run.boxes)} rows, one for each "
+            f"frame of each run in {sequence.name}; found {header[:80]!r} and {len(lines)} rows"
+        )
+    try:
+        table = np.loadtxt(lines, delimiter=",", usecols=range(8), ndmin=2, comments=None)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    expected = _starts_and_frames(run)
+    is_sound = (table[:, :2] == expected).all(1) & np.isin(table[:, 2], (0, 1)) & ~np.isinf(table).any(1)
+    if not is_sound.all():
+        row = is_sound.argmin()
+        raise ValueError(
+            f"{path}, row {row + 1}: expected start {expected[row, 0]}, frame {expected[row, 1]}, 0 or 1, "
+            f"a score and a box; found {lines[row][:80]!r}"
+        )
+    run.origin, run.found, run.confidence = str(path), table[:, 2] == 1, table[:, 3]
+    run.boxes = to_boxes(table[:, 4:].tolist()) - sequence.offset
+    return run
 
 
 def _read_run(path: Path, sequence: Sequence, protocol: Protocol) -> Run:

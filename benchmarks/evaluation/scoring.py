@@ -6,15 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from ..datasets import Sequence
-from . import long_term, one_pass, resets
+from .protocols import PROCEDURES
 from .records import TRACKED, Protocol, Score
 from .result_files import read_results
 
-_SCORERS = {"ope": one_pass.score, "vot": resets.score, "long-term": long_term.score}
-
 
 def select(sequences: list[Sequence], patterns: list[str]) -> list[Sequence]:
-    """The sequences that any of the names or wildcards match, or all. Each must start on its target."""
+    """The sequences that any of the names or wildcards match, or all."""
     names: set[str] = set()
     for pattern in patterns or ["*"]:
         matches = {
@@ -23,11 +21,16 @@ def select(sequences: list[Sequence], patterns: list[str]) -> list[Sequence]:
         if not matches:
             raise ValueError(f"no sequence is named {pattern!r}; the first is {sequences[0].name}")
         names |= matches
-    chosen = [sequence for sequence in sequences if sequence.name in names]
-    for sequence in chosen:
-        if np.isnan(sequence.boxes[0]).any():
+    return [sequence for sequence in sequences if sequence.name in names]
+
+
+def check_starts(sequences: list[Sequence], protocol: Protocol) -> None:
+    """Raise ValueError unless each has a box where the protocol starts a tracker."""
+    for sequence in sequences:
+        if PROCEDURES[protocol].needs_first_box and np.isnan(sequence.boxes[0]).any():
             raise ValueError(f"{sequence.truth_file} has no box in its first row, where tracking starts")
-    return chosen
+        if np.isnan(sequence.boxes).all():
+            raise ValueError(f"{sequence.truth_file} has no box to start on")
 
 
 def usual_protocol(sequences: list[Sequence]) -> Protocol:
@@ -42,7 +45,7 @@ def score_folder(folder: Path, sequences: list[Sequence], protocol: Protocol) ->
     if unlabelled := [sequence for sequence in sequences if not sequence.labelled]:
         raise ValueError(f"{unlabelled[0].truth_file} holds only the first box: only its server can score it")
     results = read_results(folder, sequences, protocol)
-    score = _SCORERS[protocol](sequences, results)
+    score = PROCEDURES[protocol].score(sequences, results)
     seconds = np.concatenate([run.seconds[1:][run.states[1:] == TRACKED] for runs in results for run in runs])
     seconds = seconds[seconds > 0]
     score.measures["fps"] = 1 / seconds.mean() if len(seconds) else None

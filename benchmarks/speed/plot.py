@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from runtime.outputs import Outputs
+
 from ..figures import figure_file
 from .parts import PARTS
 
 
-def write_plot(path: Path, report: dict[str, Any]) -> None:
+def write_plot(path: Path, report: dict[str, Any], outputs: Outputs) -> None:
     ours, peers = report["trackers"], report["peers"]
     rows = {**ours, **peers}
     medians = np.array([row["median_ms"] for row in rows.values()])
     # One slow peer would flatten all the other bars, so it is cut short and hatched.
     longest = min(medians.max(), max(medians[: len(ours)].max(), 8 * medians[: len(ours)].min()))
-    with figure_file(path, 12, 3.2 + 0.25 * len(rows)) as figure:
+    with figure_file(path, outputs, 12, 3.2 + 0.25 * len(rows)) as figure:
         machine = report["machine"]
         figure.suptitle(
             ", ".join(filter(None, [machine["cpu"], machine["gpu"], f"threads: {report['threads']}"]))

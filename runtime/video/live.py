@@ -1,6 +1,7 @@
 """Cameras, network streams and GStreamer pipelines: always the newest frame, and reconnected after a drop."""
 
 import logging
+import os
 import re
 import threading
 import time
@@ -34,6 +35,14 @@ def live_kind(source: int | str) -> Literal["camera", "pipeline", "stream"] | No
         if re.match(r"\w\w+://|rtsps?:", text, re.IGNORECASE) or re.search(r"\w\w:.*@", text)
         else None
     )
+
+
+def check_local(name: str) -> None:
+    """Refuse a URL or a pipeline in place of a path, without repeating it: it may hold a password."""
+    kind = live_kind(name)
+    is_remote = kind == "stream" or (kind == "pipeline" and "=" in name and "!" in name)
+    if is_remote and not os.path.exists(name):  # noqa: PTH110 (never raises)
+        raise ValueError(f"expected a local path; received a {'URL' if kind == 'stream' else kind}")
 
 
 def public_name(source: int | str) -> str:

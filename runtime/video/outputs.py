@@ -1,13 +1,15 @@
 """The CSV and the video of a tracking run. Both are usable however early the run stops."""
 
-import os
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TextIO
 
 import cv2
 
+from ..files import is_stream
+from ..outputs import Outputs
 from .overlay import Step, draw
 from .recording import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Recording, silence_opencv
 
@@ -17,31 +19,20 @@ _MAX_BACKLOG = 4  # frames
 _HEADER = "frame,time,id,found,score,x,y,w,h"
 
 
-def check_outputs(csv: Path | None, video: Path | None, inputs: list[Path]) -> None:
+def check_outputs(csv: Path | None, video: Path | None, outputs: Outputs) -> None:
     """Refuse paths that cannot be written, or whose writing would destroy something."""
     if csv and csv.suffix.lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES:
         raise ValueError(f"{csv} is no name for a CSV file; a video is written with --video")
     if video and video.suffix.lower() not in _CODECS:
         raise ValueError(f"a video's name must end in {', '.join(_CODECS)}; received {video}")
-    for path in filter(None, (csv, video)):
-        if any(path.exists() and path.samefile(other) for other in inputs if other.exists()):
-            raise ValueError(f"{path} is an input; writing it would destroy it")
-        existing = next(place for place in (path, *path.absolute().parents) if place.exists())
-        if existing.is_dir() == (existing == path) or not os.access(existing, os.W_OK):
-            raise OSError(f"{path} cannot be written: it is a folder, or its place is not a writable folder")
-    if csv and csv.is_file() and not _is_replaceable(csv):
-        raise ValueError(f"{csv} holds something other than an earlier run's boxes; name another file")
-
-
-def _is_replaceable(csv: Path) -> bool:
-    """So that a slip such as `--out groundtruth.txt` costs nobody their labels."""
-    with csv.open("rb") as stream:
-        return stream.read(len(_HEADER)) in (b"", _HEADER.encode())
+    outputs.check(*filter(None, (csv, video)))
 
 
 class CsvOutput:
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    """`note` is called after each write."""
+
+    def __init__(self, stream: TextIO, note: Callable[[], None] = lambda: None) -> None:
+        self._stream, self._note = stream, note
         stream.write(f"{_HEADER}\n")
 
     def write(self, step: Step) -> None:
@@ -51,15 +42,17 @@ class CsvOutput:
         )
         self._stream.write("".join(rows))
         self._stream.flush()
+        self._note()
 
 
 class VideoOutput:
-    """Draws and encodes on a thread of its own."""
+    """Draws and encodes on a thread of its own, which calls `note` after each frame."""
 
-    def __init__(self, path: Path, fps: float, size: tuple[int, int]) -> None:
+    def __init__(
+        self, path: Path, fps: float, size: tuple[int, int], note: Callable[[], None] = lambda: None
+    ) -> None:
         silence_opencv()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._path, self._size, self._written = path, size, 0
+        self._path, self._size, self._written, self._note = path, size, 0, note
         fps = round(min(fps, 1000), 2)  # MPEG-4 takes a time base of 16 bits
         for codec in _CODECS[path.suffix.lower()]:
             self._writer = cv2.VideoWriter(
@@ -82,6 +75,8 @@ class VideoOutput:
         self._writer.release()
         for pending in self._backlog:
             pending.result()
+        if is_stream(self._path):
+            return
         try:  # OpenCV reports no failed write
             is_whole = not self._written or Recording(self._path).length >= 0.99 * self._written - 1
         except ValueError:
@@ -93,3 +88,4 @@ class VideoOutput:
         picture = draw(step.frame, step.sightings)
         self._writer.write(picture if picture.shape[1::-1] == self._size else cv2.resize(picture, self._size))
         self._written += 1
+        self._note()

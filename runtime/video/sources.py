@@ -21,6 +21,7 @@ class Source(NamedTuple):
     fps: float
     path: Path | None = None  # None if live
     length: int = 0  # 0 if unknown
+    files: tuple[Path, ...] = ()  # the video, or the images
 
 
 @contextmanager
@@ -36,7 +37,13 @@ def open_source(name: int | str | os.PathLike[str]) -> Iterator[Source]:
     else:
         recording = Recording(name)
         with closing(_read_ahead(recording)) as frames:
-            yield Source(frames, recording.fps, recording.path, recording.length)
+            yield Source(
+                frames,
+                recording.fps,
+                recording.path,
+                recording.length,
+                tuple(recording.images or [recording.path]),
+            )
 
 
 def _is_live(name: str) -> bool:

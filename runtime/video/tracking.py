@@ -13,6 +13,7 @@ from typing import TextIO
 
 from .. import MultiTracker
 from ..geometry import Box
+from ..outputs import Outputs
 from .outputs import CsvOutput, VideoOutput
 from .overlay import Sighting, Step, draw
 from .sources import Source
@@ -60,6 +61,7 @@ def track_source(
     csv: Path | TextIO | None = None,
     video: Path | None = None,
     show: bool = False,
+    outputs: Outputs | None = None,
 ) -> Tally:
     """Run to the source's end, Ctrl-C or Esc. With no boxes, the user draws one.
 
@@ -77,20 +79,22 @@ def track_source(
         began = time.perf_counter()
         start = Step(0, *first, [Sighting(tracker.add(first[1], box), True, 1.0, box) for box in boxes])
 
-        outputs: list[CsvOutput | VideoOutput] = []
+        writers: list[CsvOutput | VideoOutput] = []
+        outputs = outputs or Outputs("track")
         if video:
-            outputs.append(stack.enter_context(closing(VideoOutput(video, source.fps, size))))
+            note = stack.enter_context(outputs.growing(video))
+            writers.append(stack.enter_context(closing(VideoOutput(video, source.fps, size, note))))
         if isinstance(csv, Path):
-            csv.parent.mkdir(parents=True, exist_ok=True)
-            csv = stack.enter_context(csv.open("w", encoding="utf-8", newline=""))
-        if csv:
-            outputs.append(CsvOutput(csv))
+            note = stack.enter_context(outputs.growing(csv))
+            writers.append(CsvOutput(stack.enter_context(csv.open("w", encoding="utf-8", newline="")), note))
+        elif csv:
+            writers.append(CsvOutput(csv))
 
         try:
             for step in itertools.chain([start], _follow(tracker, source, tally)):
                 tally.frames += 1
-                for output in outputs:
-                    output.write(step)
+                for writer in writers:
+                    writer.write(step)
                 if window and not window.show(draw(step.frame, step.sightings)):
                     break
             else:

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_backend_options(parser, auto="every one present")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--plot", type=_picture, metavar="PNG", help="draw the timings")
+    options.add_overwrite_option(parser)
 
 
 def _picture(text: str) -> Path:
@@ -37,11 +38,16 @@ def run(arguments: argparse.Namespace) -> None:
     from benchmarks.speed.suite import Peers, run_suite
     from export.variants import Variants
     from runtime.model import load_model
+    from runtime.outputs import Outputs
 
     if arguments.plot:
         from benchmarks.speed.plot import write_plot  # a missing library should stop us before the run
 
     models = [load_model(folder) for folder in arguments.model or [None]]
+    inputs = [path for model in models for path in model.paths]
+    outputs = Outputs("bench", [model.spec.identity for model in models], inputs, arguments.overwrite)
+    if arguments.plot:
+        outputs.check(arguments.plot)
     opencv = find_peers(arguments.peers, arguments.threads) if arguments.peers else []
     opencv += classic_peers(arguments.threads)
     with tempfile.TemporaryDirectory() as scratch:
@@ -64,7 +70,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         print_report(report)
     if arguments.plot:
-        write_plot(arguments.plot, report)
+        write_plot(arguments.plot, report, outputs)
 
 
 def print_report(report: dict[str, Any]) -> None:

@@ -20,13 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=options.path, required=True, metavar="DIR", help="the model folder to write"
     )
+    options.add_overwrite_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from calib import calibrate
     from runtime.model import load_model
 
-    result = calibrate(load_model(arguments.model), arguments.sources, arguments.out)
+    result = calibrate(load_model(arguments.model), arguments.sources, arguments.out, arguments.overwrite)
     for branch, share in result.int8_shares.items():
         print(f"{branch}.onnx: {share:.1%} of convolution multiply-adds are INT8")
         if layers := result.float_layers[branch]:

@@ -11,27 +11,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_option(parser)
     parser.add_argument(
         "--video",
-        type=options.path,
+        type=options.video,
         default=Path("out/demo.mp4"),
         metavar="MP4",
         help="default: out/demo.mp4",
     )
+    options.add_overwrite_option(parser)
     options.add_backend_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from benchmarks.clip import DEMO_BOX, DEMO_CLIP
     from runtime import MultiTracker
+    from runtime.model import load_model
+    from runtime.outputs import Outputs
     from runtime.video import open_source
     from runtime.video.outputs import check_outputs
     from runtime.video.tracking import track_source
 
-    check_outputs(None, arguments.video, [DEMO_CLIP])
+    outputs = Outputs("demo", [], [DEMO_CLIP, *load_model(arguments.model).paths], arguments.overwrite)
+    check_outputs(None, arguments.video, outputs)
     with (
         MultiTracker(arguments.model, backend=arguments.backend, threads=arguments.threads) as tracker,
         open_source(DEMO_CLIP) as source,
     ):
-        tally = track_source(tracker, source, [DEMO_BOX], video=arguments.video)
+        tally = track_source(tracker, source, [DEMO_BOX], video=arguments.video, outputs=outputs)
         print(summary(tally, tracker.backend))
-    print(f"Wrote {arguments.video}")
+    if arguments.video:
+        print(f"Wrote {arguments.video}")
     return 130 if tally.interrupted else 0

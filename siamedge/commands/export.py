@@ -10,11 +10,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=options.path, required=True, metavar="DIR", help="the model folder to write"
     )
+    options.add_overwrite_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from export.graphs import export_model
     from siamnet.checkpoint import BUNDLED_CHECKPOINT, load_checkpoint
 
-    model = export_model(load_checkpoint(arguments.checkpoint or BUNDLED_CHECKPOINT), arguments.out)
+    checkpoint = arguments.checkpoint or BUNDLED_CHECKPOINT
+    model = export_model(load_checkpoint(checkpoint), arguments.out, arguments.overwrite, [checkpoint])
     print(f"Wrote a {model.spec.family} model to {model.folder}")

@@ -3,6 +3,8 @@
 import argparse
 import re
 import sys
+from itertools import pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import options
@@ -30,14 +32,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_model_option(parser)
     parser.add_argument("--out", type=options.path, metavar="CSV", help="default: standard output")
-    parser.add_argument("--video", type=options.path, metavar="MP4", help="write the frames with their boxes")
+    parser.add_argument(
+        "--video", type=options.video, metavar="MP4", help="write the frames with their boxes"
+    )
     parser.add_argument("--show", action="store_true", help="watch in a window")
+    options.add_overwrite_option(parser)
     options.add_backend_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from runtime import MultiTracker
     from runtime.model import load_model
+    from runtime.outputs import Outputs
     from runtime.video import open_source
     from runtime.video.outputs import check_outputs
     from runtime.video.tracking import track_source
@@ -49,17 +55,34 @@ def run(arguments: argparse.Namespace) -> int:
         raise ValueError(f"expected one SOURCE, in quotes if it has spaces; received {len(arguments.source)}")
     boxes = [box for words in arguments.box for box in _parse_boxes(words)]
     csv = None if str(arguments.out) == "-" else arguments.out
-    model_files = list(load_model(arguments.model).folder.iterdir())
+    model_files = load_model(arguments.model).paths
 
     with open_source(arguments.source[0]) as source:
-        check_outputs(csv, arguments.video, [source.path, *model_files] if source.path else model_files)
+        made_from: list[str | Path] = [source.path or arguments.source[0]]
+        if _may_be_one_wildcard(arguments):
+            made_from += [repr(boxes), "after --video"]
+        outputs = Outputs("track", made_from, [*source.files, *model_files], arguments.overwrite)
+        check_outputs(csv, arguments.video, outputs)
         if (arguments.show or not boxes) and not has_display():
             remedy = "leave out --show" if boxes else "give the target as --box x,y,w,h"
             raise ValueError(f"there is no display, or this OpenCV cannot open windows; {remedy}")
         with MultiTracker(arguments.model, backend=arguments.backend, threads=arguments.threads) as tracker:
-            tally = track_source(tracker, source, boxes, csv or sys.stdout, arguments.video, arguments.show)
+            tally = track_source(
+                tracker, source, boxes, csv or sys.stdout, arguments.video, arguments.show, outputs
+            )
             print(summary(tally, tracker.backend), file=sys.stderr)
     return 130 if tally.interrupted else 0
+
+
+def _may_be_one_wildcard(arguments: argparse.Namespace) -> bool:
+    """`--video clips/*.mp4` makes the first clip the output, even if an earlier run made it from the second.
+
+    In that order, then, only the very same command may replace it.
+    """
+    return any(
+        word == arguments.source[0] and Path(before) == arguments.video
+        for before, word in pairwise(arguments.words)
+    )
 
 
 def summary(tally: "Tally", backend: str) -> str:

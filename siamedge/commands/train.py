@@ -27,12 +27,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=options.path, required=True, metavar="DIR", help="a run there is resumed"
     )
+    options.add_overwrite_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from siamnet.data.sources import Source
-    from siamnet.training.loop import BEST, train
+    from siamnet.training.loop import train
     from siamnet.training.recipe import read_recipe
+    from siamnet.training.run_folder import BEST
 
     changes = {
         "sources": arguments.data and [Source("video", path) for path in arguments.data],
@@ -44,6 +46,6 @@ def run(arguments: argparse.Namespace) -> None:
     )
     if (arguments.workers or 0) < 0:
         raise ValueError(f"--workers must be 0 or more; received {arguments.workers}")
-    train(recipe, arguments.out, arguments.workers)
+    train(recipe, arguments.out, arguments.workers, overwrite=arguments.overwrite)
     if os.environ.get("RANK", "0") == "0":
         print(f"Done. Next: siamedge export {arguments.out / BEST} --out MODEL_FOLDER")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
@@ -63,6 +64,11 @@ class Library:
     @property
     def skips(self) -> Skips:
         return sum((store.skips for store in self._stores), Counter())
+
+    @property
+    def files(self) -> list[Path]:
+        """All that was decoded, which is all that training sees of the sources."""
+        return [path for store in self._stores for path in sorted(store.folder.iterdir())]
 
     def __len__(self) -> int:
         return sum(len(store.objects) for store in self._stores)

@@ -12,9 +12,12 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from runtime.files import cache_folder, whole_folder
+from benchmarks import datasets
+from runtime import frames, video
+from runtime.files import cache_folder, code_digest, file_state, whole_folder
 from runtime.frames import describe_frame
 
+from . import sources
 from .sources import READERS, Label, Skips, Source, files_under
 
 CUTOUT_SIDE = 64  # px: the square root of a stored cut-out's area
@@ -59,13 +62,21 @@ class Store:
 
 
 def _fingerprint(source: Source) -> str:
-    """Changes when a setting or any file does."""
-    digest = hashlib.sha256(repr((_LAYOUT_VERSION, replace(source, weight=1))).encode())
-    for root in (Path(name).resolve() for name in (source.path, source.labels) if name):
-        for path in [root, *files_under(root)]:
-            if path.is_file():
-                status = path.stat()
-                digest.update(repr((path, status.st_size, status.st_mtime_ns)).encode())
+    """Changes when a setting, any file, or the code that decodes them does."""
+    readers = [Path(module.__file__ or "") for module in (sources, frames, video.recording)]
+    code = code_digest(Path(__file__), Path(datasets.__file__).parent, *readers)
+    digest = hashlib.sha256(
+        repr((_LAYOUT_VERSION, code, cv2.__version__, replace(source, weight=1))).encode()
+    )
+    roots = [Path(name).resolve() for name in (source.path, source.labels) if name]
+    if source.format == "video":  # its frames may lie outside the folder, and other files inside it
+        sequences = [each for each in datasets.read_dataset(source.path) if each.name not in source.exclude]
+        digest.update(b"".join(sequence.boxes.tobytes() for sequence in sequences))
+        paths = [path for sequence in sequences for path in sequence.footage_files]
+    else:
+        paths = [path for root in roots for path in [root, *files_under(root)]]
+    for path in filter(Path.is_file, paths):
+        digest.update(repr((path, file_state(path))).encode())
     return digest.hexdigest()[:16]
 
 

@@ -1,13 +1,12 @@
 """The training loop: one process or many, CPU or GPU, resumable at any moment."""
 
-import json
+import hashlib
 import math
 import os
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from pickle import UnpicklingError
 from statistics import fmean
 
 import cv2
@@ -16,11 +15,11 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 from tqdm import tqdm
 
-from benchmarks.datasets import read_dataset
+from benchmarks.datasets import Sequence, read_dataset
 from runtime import Tracker
-from runtime.files import whole_file
+from runtime.files import contents_digest
 
-from ..checkpoint import BUNDLED_CHECKPOINT, load_checkpoint, save_checkpoint
+from ..checkpoint import BUNDLED_CHECKPOINT, load_checkpoint
 from ..data.library import Library
 from ..data.pairs import Pair, PairMaker
 from ..families import build_network
@@ -28,9 +27,9 @@ from ..network import SiameseNetwork
 from .optimizers import make_optimizer, set_rate
 from .processes import joined_processes, keep_freed_memory, one_process_a_machine_first
 from .recipe import Recipe
+from .run_folder import BEST, RunFolder
 from .validation import TorchBackend, tracking_score
 
-BEST, LAST, STATE, HISTORY = "best.safetensors", "last.safetensors", "resume.pt", "history.json"
 _UNTRAINED = ("imagenet", "random")
 _SAVE_EVERY_S = 60
 _MAX_GRADIENT_NORM = 5.0
@@ -42,6 +41,7 @@ class Progress:
     seconds: float = 0.0
     losses: list[float] = field(default_factory=list)  # since the last row of the history
     history: list[dict] = field(default_factory=list)  # pairs, minutes, loss and score at each validation
+    best_score: float | None = None
 
 
 class _Batches(Dataset):
@@ -57,26 +57,34 @@ class _Batches(Dataset):
 
 
 def train(
-    recipe: Recipe, out: Path, workers: int | None = None, report: Callable[[str], None] = tqdm.write
+    recipe: Recipe,
+    out: Path,
+    workers: int | None = None,
+    report: Callable[[str], None] = tqdm.write,
+    overwrite: bool = False,
 ) -> Progress:
-    """Train into `out`, or go on from where a run there stopped. Under torchrun, every process calls this."""
+    """Train into `out`, or go on from where a run there stopped. Under torchrun, every process calls this.
+
+    With `overwrite`, a run there that cannot go on is replaced.
+    """
     if not recipe.sources:
         raise ValueError("the recipe has no sources; name a video set with --data, or add [[sources]]")
     keep_freed_memory()
     with joined_processes() as (rank, processes, device):
         leader = rank == 0
         torch.manual_seed(recipe.seed)
-        run = json.dumps({**asdict(recipe), "processes": processes}, sort_keys=True)
-        saved = _saved_state(out, run)
+        start = _starting_checkpoint(recipe)
+        folder = RunFolder(out, {**asdict(recipe), "processes": processes}, filter(None, [start]), overwrite)
         validation = [sequence for path in recipe.validation for sequence in read_dataset(Path(path))]
         network = _starting_network(recipe).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         optimizer, progress = make_optimizer(network, recipe.schedule), Progress()
-        if saved:
+        with one_process_a_machine_first():
+            library = Library(recipe.sources)
+        folder.compare(_ingredients(library, validation, start))
+        if saved := folder.saved:
             network.load_state_dict(saved["network"])
             optimizer.load_state_dict(saved["optimizer"])
             progress = Progress(**saved["progress"])
-        with one_process_a_machine_first():
-            library = Library(recipe.sources)
         if leader:
             skipped = ", ".join(f"{count} {what}" for what, count in library.skips.items()) or "nothing"
             report(f"{len(library)} objects; skipped {skipped}")
@@ -96,17 +104,27 @@ def train(
             score = (
                 tracking_score(network.eval(), validation, recipe.validation_frames) if validation else None
             )
-            report(_record(network, progress, progress.step * step_pairs, score, out))
+            report(_record(network, progress, progress.step * step_pairs, score, folder))
 
         def save() -> None:
             state = {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
-            with whole_file(out / STATE) as scratch:
-                torch.save({"run": run, "progress": asdict(progress), **state}, scratch)
-            save_checkpoint(network, out / LAST)
+            folder.save_state(network, {"progress": asdict(progress), **state})
 
+        if leader and progress.history:
+            if saved and "ingredients" not in saved:
+                report(f"{out} is from an earlier release; its data is taken to be unchanged")
+            if validation and progress.best_score is None:  # an earlier release's scores are of one pass
+                best = load_checkpoint(out / BEST).to(device)
+                progress.best_score = tracking_score(best, validation, recipe.validation_frames)
+            if progress.step >= steps:
+                report(f"the run in {out} has already finished; there is nothing left to train")
+            folder.save_history(progress.history)
+            save()
         if leader and not progress.history:
             if validation:
                 tracking_score(network.eval(), validation, 2)  # a bad clip is named now, not hours in
+            if not saved:
+                folder.clear()
             save()  # marks the folder as this run's
             if validation and recipe.start not in _UNTRAINED and not progress.step:
                 validate()  # fine-tuning has to beat the weights that it starts from
@@ -158,20 +176,39 @@ def _learn(
     return loss.item()
 
 
-def _record(network: SiameseNetwork, progress: Progress, pairs: int, score: float | None, out: Path) -> str:
+def _record(
+    network: SiameseNetwork, progress: Progress, pairs: int, score: float | None, folder: RunFolder
+) -> str:
     """Add a row to the history. With nothing to validate on, the newest weights count as the best."""
-    if score is None or all(score > row["score"] for row in progress.history):
-        save_checkpoint(network, out / BEST)
+    if score is None or progress.best_score is None or score > progress.best_score:
+        folder.save_best(network)
+        progress.best_score = score
     loss, progress.losses = fmean(progress.losses) if progress.losses else None, []
     progress.history.append({"pairs": pairs, "minutes": progress.seconds / 60, "loss": loss, "score": score})
-    with whole_file(out / HISTORY) as scratch:
-        scratch.write_text(json.dumps(progress.history, indent=1), encoding="utf-8")
+    folder.save_history(progress.history)
     figures = {"loss": loss, "validation score": score}
     return f"{pairs} pairs: " + ", ".join(f"{name} {x:.3f}" for name, x in figures.items() if x is not None)
 
 
-def _starting_network(recipe: Recipe) -> SiameseNetwork:
+def _starting_checkpoint(recipe: Recipe) -> Path | None:
     if recipe.start in _UNTRAINED:
+        return None
+    return BUNDLED_CHECKPOINT if recipe.start == "bundled" else Path(recipe.start)
+
+
+def _ingredients(library: Library, validation: list[Sequence], start: Path | None) -> dict[str, str]:
+    """Digests of what a recipe only names. They go by content, so that data may be moved or decoded again."""
+    truth = hashlib.sha256(b"".join(sequence.boxes.tobytes() for sequence in validation)).hexdigest()
+    footage = contents_digest(path for sequence in validation for path in sequence.footage_files)
+    return {
+        "training data": contents_digest(library.files),
+        "validation data": truth + footage,
+        "starting weights": contents_digest(filter(None, [start])),
+    }
+
+
+def _starting_network(recipe: Recipe) -> SiameseNetwork:
+    if (start := _starting_checkpoint(recipe)) is None:
         network = build_network(recipe.family, recipe.network)
         if recipe.start == "imagenet":
             network.load_imagenet()
@@ -180,32 +217,12 @@ def _starting_network(recipe: Recipe) -> SiameseNetwork:
             f"the recipe starts from {recipe.start}, whose network is fixed; remove its [network]"
         )
     else:
-        network = load_checkpoint(BUNDLED_CHECKPOINT if recipe.start == "bundled" else Path(recipe.start))
+        network = load_checkpoint(start)
     if recipe.family not in (Recipe.family, network.family):
         raise ValueError(f"the recipe's `family` is {recipe.family}, but {recipe.start} is {network.family}")
     network.settings = {**network.settings, **recipe.tracking}
     Tracker(backend=TorchBackend(network.eval()))  # a bad setting is refused now, not after the training
     return network
-
-
-def _saved_state(out: Path, run: str) -> dict | None:
-    if not (out / STATE).exists():
-        if (out / BEST).exists() or (out / LAST).exists():
-            raise ValueError(f"{out} holds a checkpoint that training would replace; name another folder")
-        return None
-    try:
-        saved = torch.load(out / STATE, "cpu", weights_only=True)
-        then, now = json.loads(saved["run"]), json.loads(run)
-    except (EOFError, UnpicklingError, RuntimeError, KeyError):
-        raise ValueError(
-            f'{out / STATE} is damaged; train into a new folder, with start = "{out / LAST}" in the recipe'
-        ) from None
-    now["augment"] = {
-        name: now["augment"].get(name) for name in then["augment"]
-    }  # an upgrade may add kinds of pair
-    if changed := [key for key in now if then.get(key) != now[key]]:
-        raise ValueError(f"{out} holds a run with other settings ({', '.join(changed)}); name another folder")
-    return saved
 
 
 def _set_training(network: SiameseNetwork) -> None:

@@ -6,6 +6,8 @@ from typing import Any, TypeVar, get_origin
 
 import tomli
 
+from runtime.video.live import check_local
+
 from ..data.pairs import PairOptions
 from ..data.sources import Source
 
@@ -53,12 +55,18 @@ class Recipe:
         for name in ("pairs", "batch", "validations", "validation_frames"):
             if getattr(self, name) < 1:
                 raise ValueError(f"`{name}` must be 1 or more; received {getattr(self, name)}")
+        for source in self.sources:
+            check_local(source.path)
+            check_local(source.labels)
+        for name in (*self.validation, self.start):
+            check_local(name)
         if any(source.weight <= 0 for source in self.sources):
             raise ValueError("a source's `weight` must be above 0")
 
 
 def read_recipe(name: str) -> Recipe:
     """A recipe file, or a shipped recipe by name."""
+    check_local(name)
     path = Path(name) if Path(name).is_file() else SHIPPED_RECIPES / f"{name}.toml"
     if not path.is_file():
         shipped = ", ".join(sorted(recipe.stem for recipe in SHIPPED_RECIPES.glob("*.toml")))

@@ -1,13 +1,12 @@
 """Score a network by tracking with it, through the same tracker that ships."""
 
 from collections.abc import Sequence
-from itertools import islice
 
 import numpy as np
 import torch
 
 from benchmarks import datasets
-from benchmarks.metrics import success_auc
+from benchmarks.evaluation import multi_start
 from runtime import Tracker
 from runtime.backends.base import HostBackend
 
@@ -33,15 +32,17 @@ class TorchBackend(HostBackend):
 
 
 def tracking_score(network: SiameseNetwork, sequences: Sequence[datasets.Sequence], max_frames: int) -> float:
-    """One-pass success AUC of a network in evaluation mode, over the first frames of each sequence."""
-    tracker, scores = Tracker(backend=TorchBackend(network)), []
+    """The multi-start score of a network in evaluation mode, on the first frames of each sequence."""
+    backend, results = TorchBackend(network), []
     for sequence in sequences:
-        start = int(np.isfinite(sequence.boxes).all(1).argmax())
-        truth = sequence.boxes[start : start + max_frames]
-        frames = islice(sequence.frames(), start, start + len(truth))
+        visible = np.flatnonzero(~np.isnan(sequence.boxes[:, 0]))
+        if not len(visible):
+            raise ValueError(f"the validation clip {sequence.name} has no box to start on")
         try:
-            tracker.init(next(frames), truth[0])
+            results += multi_start.follow(
+                sequence, [lambda: Tracker(backend=backend)], length=int(visible[0]) + max_frames
+            )
         except ValueError as error:
-            raise ValueError(f"the validation clip {sequence.name}: {error}") from None
-        scores.append(success_auc([truth[0], *(tracker.update(frame)[1] for frame in frames)], truth))
-    return float(np.mean(scores))
+            cause = str(error).removeprefix(f"{sequence.name}, ")
+            raise ValueError(f"the validation clip {sequence.name}: {cause}") from None
+    return multi_start.score(list(sequences), results).measures["auc"] or 0.0

@@ -60,6 +60,8 @@ def test_unlabelled_footage_calibrates_and_its_ranges_rebuild_the_same_model(sia
     first, second = load_model(tmp_path / "first"), load_model(tmp_path / "second")
     assert first.spec.precision == "int8" and first.digests == second.digests
     assert first.read("ranges.json") != BUNDLED_RANGES.read_bytes()
+    assert "from other input" in siamedge.fails("calibrate", "--out", "first")
+    assert "is an input" in siamedge.fails("calibrate", "first/ranges.json", "--out", "first", "--overwrite")
 
 
 @pytest.mark.parametrize("noise", [0, 3])
@@ -99,7 +101,8 @@ def test_missing_footage_and_an_int8_source_are_named(siamedge, bundled_int8, tm
 
 def test_a_float_model_is_never_replaced(siamedge, tmp_path):
     mine = shutil.copytree(load_model().folder, tmp_path / "mine")
-    assert "would be lost" in siamedge.fails("calibrate", "--out", mine)
+    assert "model.json exists" in siamedge.fails("calibrate", "--out", mine)
+    assert "is an input" in siamedge.fails("calibrate", "--model", mine, "--out", mine, "--overwrite")
     assert load_model(mine).digests == load_model().digests
 
 

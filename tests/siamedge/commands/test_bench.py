@@ -36,6 +36,12 @@ def test_the_report_is_whole_and_is_printed_and_drawn(siamedge, capfd, tmp_path,
     )
 
 
+def test_a_picture_of_the_users_is_refused_before_the_timing(siamedge, tmp_path, monkeypatch):
+    monkeypatch.delattr("export.variants.Variants.add")
+    (tmp_path / "photo.png").write_text("mine")
+    assert "photo.png exists" in siamedge.fails("bench", "--plot", "photo.png")
+
+
 def test_a_back_end_that_cannot_run_is_an_error(siamedge, monkeypatch):
     monkeypatch.setattr("export.variants.available_backends", lambda _: [])
     monkeypatch.setattr("export.variants.gpu_present", lambda: False)

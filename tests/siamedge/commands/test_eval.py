@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -38,7 +39,8 @@ def test_dasiamrpn_on_vot2018_gives_the_published_figures(siamedge, shared_data)
 
 
 @pytest.mark.parametrize(
-    ("protocol", "measure"), [("ope", "auc"), ("vot", "accuracy"), ("long-term", "f_score")]
+    ("protocol", "measure"),
+    [("ope", "auc"), ("vot", "accuracy"), ("long-term", "f_score"), ("multi-start", "auc")],
 )
 def test_a_model_is_scored_and_its_files_score_the_same(siamedge, data, protocol, measure):
     report = json.loads(siamedge(*RUN, "--protocol", protocol, "--starts", 2, "--out", "results"))
@@ -71,21 +73,72 @@ def test_a_run_resumes_but_never_with_another_model_or_other_truth(siamedge, dat
     assert json.loads(siamedge(*RUN, "--model", "mine"))["trackers"]["mine"]["results"] != cached
 
 
-def test_results_that_were_deleted_or_swapped_are_made_again(siamedge, data, tmp_path):
+def test_deleted_results_are_made_again_and_edited_ones_need_overwrite(siamedge, data, tmp_path):
     command, result = (*RUN, "--only", "slow", "--out", "results"), tmp_path / "results/siamedge/slow.txt"
     siamedge(*command)
     boxes = result.read_text()
-    for spoil in (result.unlink, lambda: write_rows(result, panning(14)[1])):
-        spoil()
-        siamedge(*command)
-        assert result.read_text() == boxes
+    result.unlink()
+    siamedge(*command)
+    assert result.read_text() == boxes
+    write_rows(result, panning(14)[1])
+    assert "slow.txt has been changed" in siamedge.fails(*command)
+    siamedge(*command, "--overwrite")
+    assert result.read_text() == boxes
 
 
-def test_a_folder_of_the_users_own_is_left_alone(siamedge, data, tmp_path):
-    notes = write_rows(tmp_path / "results/siamedge/slow.txt", [1])
-    error = siamedge.fails(*RUN, "--out", "results")
-    assert "not from an earlier run" in error and "delete" not in error
-    assert list(notes.parent.iterdir()) == [notes] and notes.read_text() == "1\n"
+@pytest.mark.parametrize(
+    "name",
+    ["out/siamedge/slow.txt", "out/siamedge/times/slow_time.txt", "out/siamedge/Slow.txt", "out/speed.png"],
+)
+def test_a_file_of_the_users_own_is_refused_before_anything_is_written(siamedge, data, tmp_path, name):
+    notes = write_rows(tmp_path / name, [1])
+    assert f"{name} exists" in siamedge.fails(*RUN, "--out", "out", "--plots", "out")
+    assert [path for path in (tmp_path / "out").rglob("*") if path.is_file()] == [notes]
+    assert notes.read_text() == "1\n"
+
+
+def test_overwriting_leaves_no_start_of_the_old_run_to_be_scored(siamedge, data, tmp_path):
+    command = (*RUN, "--only", "slow", "--out", "results")
+    siamedge(*command, "--starts", 2)
+    assert "--overwrite" in siamedge.fails(*command)
+    siamedge(*command, "--overwrite")
+    assert not list(tmp_path.rglob("*_002.txt"))
+    words = ("--model", load_model().folder, "--results", "results/siamedge", "--overwrite")
+    assert "is an input" in siamedge.fails(*command, *words)
+
+
+def test_a_changed_middle_frame_gives_a_new_score(siamedge, tmp_path):
+    frames, boxes = panning(6, 8)
+    folder = write_images(tmp_path / "data/a", frames, "{}.bmp")
+    write_rows(folder / "groundtruth.txt", boxes)
+    before, status = json.loads(siamedge(*RUN)), (folder / "4.bmp").stat()
+    write_images(folder, frames[:1], "{}.bmp", first=4)  # of the same size, and next of the same age
+    os.utime(folder / "4.bmp", ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert json.loads(siamedge(*RUN))["ao"] < before["ao"]
+    assert "plots would join them" in siamedge.fails(*RUN, "--plots", folder)
+
+
+@pytest.mark.parametrize("ingredient", ["library_versions", "code_digest", "cpu_name"])
+def test_results_are_not_reused_after_an_upgrade(siamedge, data, monkeypatch, ingredient):
+    def folder():
+        return json.loads(siamedge(*RUN, "--only", "slow"))["trackers"]["siamedge"]["results"]
+
+    before = folder()
+    assert folder() == before
+    monkeypatch.setattr(f"benchmarks.evaluation.receipts.{ingredient}", lambda *_: "newer")
+    assert folder() != before
+
+
+def test_multi_start_needs_no_first_box_and_reports_on_found(siamedge, data):
+    write_rows(data / "slow/groundtruth.txt", [[float("nan")] * 4, *panning(14, 1)[1][1:]])
+    assert "no box in its first row" in siamedge.fails(*RUN)
+    report = json.loads(siamedge(*RUN, "--protocol", "multi-start", "--only", "slow", "--plots", "plots"))
+    assert (report["runs"], report["frames"]) == (2, 13 + 14)
+    assert report["wrongly_found"] == pytest.approx(
+        1 / 25
+    )  # the walker is there, whatever the first row says
+    assert report["found_on_target"] == 1 and sum(row["frames"] for row in report["calibration"]) == 25
+    assert "wrongly_found" in siamedge(*RUN[:-1], "--protocol", "multi-start", "--plots", "plots")
 
 
 def test_no_two_trackers_share_a_name():
@@ -145,6 +198,12 @@ def test_a_test_set_gives_an_archive_for_its_server(siamedge, tmp_path):
         stem = "GOT-10k_Test_000001/GOT-10k_Test_000001"
         assert archive.namelist() == [f"{stem}_001.txt", f"{stem}_time.txt"]
         assert len(archive.read(f"{stem}_001.txt").splitlines()) == 4
+    mine = write_rows(tmp_path / "out/siamedge.zip", [1])
+    assert "siamedge.zip exists" in siamedge.fails(*RUN, "--out", "out")
+    assert list(mine.parent.iterdir()) == [mine]
+    for words in (["--overwrite"], []):
+        siamedge(*RUN, "--out", "out", *words)
+    assert zipfile.is_zipfile(mine)
     write_sequence(tmp_path / "data/labelled")
     assert "name one split" in siamedge.fails(*RUN)
 

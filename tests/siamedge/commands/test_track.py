@@ -66,7 +66,7 @@ def test_a_folder_of_thermal_frames_is_tracked_and_drawn(siamedge, tmp_path):
         (["clip.avi", "--box", BOX, "--out", "clip.avi"], "no name for a CSV"),
         (["clip.avi", "--box", BOX, "--video", "a.gif"], "must end in"),
         (["clip.avi", "--box", BOX, "--out", "clip.avi/a.csv"], "cannot be written"),
-        (["clip.avi", "--box", BOX, "--out", "labels.txt"], "other than an earlier run's"),
+        (["clip.avi", "--box", BOX, "--out", "labels.txt"], "labels.txt exists"),
         ([".", "--box", BOX], "name its file: clip.avi"),
         (["~nobody-here.mp4", "--box", BOX], "No such file"),
         (["clip.avi"], "no display"),
@@ -78,10 +78,9 @@ def test_bad_input_gets_one_line_and_destroys_nothing(siamedge, clip, tmp_path, 
     monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
     (tmp_path / "link.avi").symlink_to(clip)
     (tmp_path / "labels.txt").write_text("1,2,3,4\n")
-    (tmp_path / "old.csv").write_text("frame,time,id,found,score,x,y,w,h\nkept")
-    (tmp_path / "old.mp4").write_text("kept")
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    assert cause in siamedge.fails(*TRACK, "--out", "old.csv", "--video", "old.mp4", *words)
+    siamedge(*TRACK, clip, "--box", BOX, "--out", "old.csv", "--video", "old.mp4")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
+    assert cause in siamedge.fails(*TRACK, "--video", "old.mp4", "--out", "old.csv", *words)
     assert {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()} == before
 
 
@@ -89,6 +88,62 @@ def test_an_earlier_run_is_replaced(siamedge, clip, tmp_path):
     for boxes in ([BOX, BOX], [BOX]):
         siamedge(*TRACK, clip, "--box", *boxes, "--out", "~boxes.csv")
         assert len((tmp_path / "~boxes.csv").read_text().splitlines()) == 1 + 10 * len(boxes)
+
+
+def test_the_same_command_runs_again_without_the_cache_but_an_edit_is_kept(siamedge, clip, tmp_path):
+    command, boxes = (
+        (*TRACK, "--video", "out.mp4", "clip.avi", "--box", BOX, "--out", "a.csv"),
+        tmp_path / "a.csv",
+    )
+    for _ in range(2):
+        siamedge(*command)
+        shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+    boxes.write_text(edited := boxes.read_text().replace("\n", ",note\n"))
+    assert "a.csv has been changed" in siamedge.fails(*command) and boxes.read_text() == edited
+    siamedge(*command, "--overwrite")
+    assert "note" not in boxes.read_text()
+
+
+@pytest.mark.parametrize("made_from", [None, "clip.avi", "second.avi"])
+def test_a_wildcard_after_video_costs_no_clip(siamedge, clip, tmp_path, made_from):
+    first = shutil.copy(clip, tmp_path / "first.avi")
+    shutil.copy(clip, tmp_path / "second.avi")
+    if made_from:
+        siamedge(*TRACK, made_from, "--box", BOX, "--video", "first.avi", "--overwrite")
+    before = first.read_bytes()
+    assert "first.avi" in siamedge.fails(*TRACK, "--video", "first.avi", "second.avi", "--box", "9,9,40,40")
+    assert "first.avi" in siamedge.fails("demo", "--video", "first.avi")
+    assert first.read_bytes() == before
+
+
+def test_overwrite_spares_the_inputs(siamedge, clip, tmp_path):
+    (tmp_path / "link.csv").symlink_to(write_images(tmp_path / "frames", FRAMES) / "0005.jpg")
+    for words in ([clip, "--video", clip], ["frames", "--out", "link.csv"]):
+        assert "is an input" in siamedge.fails(*TRACK, *words, "--box", BOX, "--overwrite")
+
+
+def test_devices_and_pipes_take_output(siamedge, clip):
+    reader, writer = os.pipe()
+    for out in (os.devnull, f"/dev/fd/{writer}"):
+        siamedge(*TRACK, clip, "--box", BOX, "--out", out, "--video", os.devnull)
+    os.close(writer)
+    with os.fdopen(reader) as stream:
+        assert len(stream.readlines()) == 11
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".avi", ".mkv"])
+def test_a_killed_run_can_be_repeated(siamedge, tmp_path, suffix):
+    # Noise fills the encoder's buffer, so that some of the video is on the disk by then.
+    noise = np.random.default_rng(0).integers(0, 256, (12, 480, 640, 3), np.uint8)
+    write_video(tmp_path / "noise.avi", noise)
+    words = [*TRACK, "noise.avi", "--box", BOX, "--out", "a.csv", "--video", f"a{suffix}"]
+    script = (
+        "import os, siamedge.cli, runtime.video.outputs as o;"
+        "o.VideoOutput.close = lambda self: (self._encoder.shutdown(), os._exit(9)); siamedge.cli.main()"
+    )
+    assert subprocess.run([sys.executable, "-c", script, *words], cwd=tmp_path).returncode == 9
+    siamedge(*words)
+    assert len(list(read_frames(tmp_path / f"a{suffix}"))) == 12
 
 
 def test_a_password_in_the_wrong_place_is_not_echoed(siamedge, clip, capfd):
@@ -137,6 +192,7 @@ def test_stopping_a_stream_leaves_a_whole_csv_and_a_playable_video(tmp_path, sto
 
 
 @pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool")
+@pytest.mark.skipif(re.search(r"GUI: +NONE", cv2.getBuildInformation()) is not None, reason="a headless OpenCV")
 def test_a_box_is_drawn_in_the_window(clip):
     server = subprocess.Popen(
         ["Xvfb", "-displayfd", "1", "-nolisten", "tcp"], stdout=subprocess.PIPE, text=True

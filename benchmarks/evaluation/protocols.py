@@ -1,0 +1,36 @@
+"""Each protocol's way of leading trackers through a sequence, and of scoring what they did."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..datasets import Sequence
+from ..entrants import TrackerMaker
+from . import following, long_term, multi_start, one_pass, resets
+from .records import Protocol, Run, Score
+
+# (sequence, a maker for each entrant, starts, grey) to each entrant's runs
+Follower = Callable[[Sequence, list[TrackerMaker], int, bool], list[list[Run]]]
+
+
+class Procedure(NamedTuple):
+    follow: Follower
+    score: Callable[[list[Sequence], list[list[Run]]], Score]
+    curves: tuple[str, ...]  # the names of those in its Score
+    needs_first_box: bool = True
+
+
+def _from_first_frame(protocol: Protocol) -> Follower:
+    def follow(sequence: Sequence, makers: list[TrackerMaker], starts: int, grey: bool) -> list[list[Run]]:
+        return following.follow(
+            sequence, [[make() for _ in range(starts)] for make in makers], protocol, grey
+        )
+
+    return follow
+
+
+PROCEDURES: dict[Protocol, Procedure] = {
+    "ope": Procedure(_from_first_frame("ope"), one_pass.score, ("success", "precision")),
+    "vot": Procedure(_from_first_frame("vot"), resets.score, ("expected_overlap",)),
+    "long-term": Procedure(_from_first_frame("long-term"), long_term.score, ("precision_recall",)),
+    "multi-start": Procedure(multi_start.follow, multi_start.score, ("success",), needs_first_box=False),
+}
