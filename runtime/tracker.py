@@ -1,7 +1,6 @@
 """`Tracker` and `MultiTracker`."""
 
 import os
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, TypeVar
@@ -34,7 +33,7 @@ class _Tracking:
         """Load a model folder, by default the bundled one, and warm it up.
 
         `backend` is a name from `runtime.backends.BACKENDS`, "auto" for the fastest present, or an open back end,
-        which stays the caller's to close. `color` names the order of the frames' channels.
+        which trackers may share and the caller closes. `color` names the order of the frames' channels.
         """
         check_color(color)
         self._color = color
@@ -47,7 +46,7 @@ class _Tracking:
         _check_setting_names(self._backend.spec, self._decoder)
         self._targets: dict[int, Target] = {}
         self._frame_size = (0, 0)
-        self._lock = threading.Lock()
+        self._lock = self._backend.lock
         self._closed = False
 
     @property

@@ -1,7 +1,9 @@
 """What a tracker asks of a back end."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,16 @@ from ..model import ModelSpec
 class Backend(ABC):
     """Runs one model's two branches. It is warm once constructed, and raises BackendError if it cannot run.
 
-    It may be called from any thread, though from one at a time. What it returns is the caller's to keep.
+    It may be called from any thread that holds its `lock`. What it returns is the caller's to keep.
     """
 
     name: str
     spec: ModelSpec
+
+    @property
+    def lock(self) -> AbstractContextManager[Any]:
+        """Its buffers serve one call at a time, so the trackers that share it take turns."""
+        return vars(self).setdefault("_turn", threading.RLock())  # here, as a subclass need call no __init__
 
     def crop(self, frame: Frame, window: Window, size: int, out: np.ndarray | None = None) -> np.ndarray:
         """A crop in host memory."""
