@@ -12,12 +12,14 @@ from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
-import onnxruntime
 from onnx import helper
 
 from runtime.cuda.correlation import CorrelationKernel, Geometry
 from runtime.cuda.driver import Buffer, Stream, current, open_gpu
 from runtime.errors import BackendError
+from runtime.libraries import import_onnxruntime
+
+onnxruntime = import_onnxruntime()
 
 GEOMETRIES = {
     "main": Geometry(pad=2, channels=64, kernel_size=5, feature_size=14),

@@ -1,15 +1,19 @@
-"""Run a graph on ONNX Runtime, and see inside it. Q/DQ is simulated in float, which is alike on every CPU."""
+"""Run a graph on the CPU, and see inside it. Q/DQ is simulated in float, which is alike on every CPU.
+
+ONNX Runtime runs it, or OpenVINO where that cannot be imported.
+"""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper
 
 from runtime.backends.base import HostBackend
+from runtime.libraries import import_onnxruntime, import_openvino, onnxruntime_aborts
 from runtime.model import Model, ModelSpec
 
 BRANCHES = ("template", "search")
@@ -30,13 +34,39 @@ def open_graph(model: onnx.ModelProto, tensors: Sequence[str] = ()) -> Runner:
         model = copy.deepcopy(model)
         del model.graph.output[:]
         model.graph.output.extend(map(helper.make_empty_tensor_value_info, tensors))
-    onnxruntime.disable_telemetry_events()
+    return _on_openvino(model) if onnxruntime_aborts() else _on_onnxruntime(model)
+
+
+def open_reference(model: Model) -> "RunnerBackend":
+    """What engines are compared with."""
+    graphs = {branch: onnx.load_from_string(model.read(f"{branch}.onnx")) for branch in BRANCHES}
+    return RunnerBackend(model.spec, {branch: open_graph(graph) for branch, graph in graphs.items()})
+
+
+def _on_onnxruntime(model: onnx.ModelProto) -> Runner:
+    onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     options.add_free_dimension_override_by_name("batch", 1)
     options.add_session_config_entry("session.disable_quant_qdq", "1")
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     return partial(session.run, None)
+
+
+def _on_openvino(model: onnx.ModelProto) -> Runner:
+    core, serialised = import_openvino().Core(), model.SerializeToString()
+    config = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32", "LP_TRANSFORMS_MODE": False}
+
+    @cache
+    def compiled(*shapes: tuple[str, tuple[int, ...]]) -> Any:
+        network = core.read_model(serialised)
+        network.reshape(dict(shapes))
+        return core.compile_model(network, "CPU", config)
+
+    def run(feed: Feed) -> list[np.ndarray]:
+        return list(compiled(*((name, array.shape) for name, array in feed.items()))(feed).to_tuple())
+
+    return run
 
 
 def sample_tensors(model: onnx.ModelProto) -> dict[str, np.ndarray]:

@@ -1,6 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
+
+# Some tests, and programs that they start, import ONNX Runtime themselves. test_privacy.py runs without this.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="session")

@@ -42,6 +42,16 @@ def test_the_runtime_needs_only_numpy_opencv_and_a_back_end():
     assert libraries <= {"numpy", "cv2", "onnxruntime", "openvino", "tensorrt", "tensorrt_rtx", "cuda"}
 
 
+def test_libraries_that_report_home_are_imported_in_one_place_each():
+    users = {
+        path.relative_to(ROOT).as_posix()
+        for package in [*MAY_IMPORT, "examples"]
+        for path, name in importers(package)
+        if name in ("onnxruntime", "openvino", "huggingface_hub")
+    }
+    assert users == {"runtime/libraries.py", "siamnet/pretrained.py"}
+
+
 def test_only_training_and_export_to_onnx_need_torch():
     users = {
         path.relative_to(ROOT).as_posix()

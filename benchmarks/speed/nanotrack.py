@@ -8,6 +8,7 @@ import numpy as np
 from runtime.backends import open_backend
 from runtime.frames import describe_frame
 from runtime.geometry import Window
+from runtime.libraries import import_onnxruntime
 from runtime.model import Model
 
 from .footage import Footage
@@ -16,8 +17,7 @@ from .timing import Step
 
 def bare_graphs(backbone_file: Path, head_file: Path, threads: int) -> Step:
     """Its two published graphs on ONNX Runtime's CPU provider, on a ready crop."""
-    import onnxruntime
-
+    onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     try:

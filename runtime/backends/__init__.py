@@ -1,17 +1,23 @@
 """The table of back ends, and the choice among them. Each one's library is imported only when it is opened."""
 
+import platform
 import shlex
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from numbers import Integral
 from typing import NamedTuple
 
-from ..errors import BackendError
+from ..errors import BackendError, ModelError
+from ..libraries import has_offline_arm_cores, import_onnxruntime, onnxruntime_aborts
 from ..model import BUNDLED_MODEL, MANIFEST, Model, engine_cache_folder, load_model
 from .base import Backend
+
+# The identities of the weights that track as well in bfloat16 as in float32, by `siamedge eval` on an x86 CPU.
+# Others can be far off: an imported AlexNet's outputs differ by 0.26.
+CHECKED_IN_BFLOAT16 = frozenset({"647e8d3d5328da6d"})
 
 
 def _tensorrt(model: Model, _: int) -> Backend:
@@ -35,7 +41,10 @@ def _onnxruntime(model: Model, threads: int, cuda: bool = False) -> Backend:
     return OnnxRuntimeBackend(model, threads, cuda)
 
 
-def _has_bfloat16(_: Model) -> bool:
+def _suits_bfloat16(model: Model) -> bool:
+    checked = model.spec.identity in CHECKED_IN_BFLOAT16 and model.spec.precision != "int8"
+    if not checked or platform.machine() not in ("x86_64", "AMD64"):
+        return False
     from .openvino import cpu_has_bfloat16
 
     return cpu_has_bfloat16()
@@ -47,12 +56,14 @@ def _has_gpu() -> bool:
     return gpu_present()
 
 
-def _has_cuda_provider(_: Model) -> bool:
-    if not _has_gpu():
-        return False
-    import onnxruntime
+def _onnxruntime_imports(_: Model) -> bool:
+    return not (has_offline_arm_cores() and onnxruntime_aborts())
 
-    return "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+
+def _has_cuda_provider(model: Model) -> bool:
+    if not (_has_gpu() and _onnxruntime_imports(model)):
+        return False
+    return "CUDAExecutionProvider" in import_onnxruntime().get_available_providers()
 
 
 class _Entry(NamedTuple):
@@ -67,7 +78,7 @@ BACKENDS = {
     "tensorrt": _Entry(
         "tensorrt", "gpu", _tensorrt, lambda model: _engines(model) is not None and _has_gpu()
     ),
-    "openvino-bf16": _Entry("openvino", "cpu", partial(_openvino, bfloat16=True), _has_bfloat16),
+    "openvino-bf16": _Entry("openvino", "cpu", partial(_openvino, bfloat16=True), _suits_bfloat16),
     "openvino": _Entry("openvino", "cpu", _openvino),
     "onnxruntime-cuda": _Entry(
         "onnxruntime",
@@ -75,13 +86,18 @@ BACKENDS = {
         partial(_onnxruntime, cuda=True),
         _has_cuda_provider,
     ),
-    "onnxruntime": _Entry("onnxruntime", "cpu", _onnxruntime),
+    "onnxruntime": _Entry("onnxruntime", "cpu", _onnxruntime, _onnxruntime_imports),
 }
 
 
 def available_backends(model: Model) -> list[str]:
     """The back ends that should run this model here, fastest first."""
-    return [name for name, entry in BACKENDS.items() if find_spec(entry.library) and entry.can_run(model)]
+    return list(_candidates(model))
+
+
+def _candidates(model: Model) -> Iterator[str]:
+    """Lazy, since asking whether a back end can run imports its library."""
+    return (name for name, entry in BACKENDS.items() if find_spec(entry.library) and entry.can_run(model))
 
 
 def open_backend(model: Model, name: str = "auto", threads: int = 1) -> Backend:
@@ -101,25 +117,30 @@ def open_backend(model: Model, name: str = "auto", threads: int = 1) -> Backend:
 
 def fastest_backend(model: Model) -> str:
     """What "auto" tries first. Naming a folder of engines is asking for them, even where they cannot run."""
-    return "tensorrt" if model.has("search.engine") else next(iter(available_backends(model)), "onnxruntime")
+    return "tensorrt" if model.has("search.engine") else next(_candidates(model), "onnxruntime")
 
 
 def _open_fastest(model: Model, threads: int) -> Backend:
-    name = fastest_backend(model)
-    try:
-        backend = open_backend(model, name, threads)
-    except BackendError as error:
-        # Only starting it shows whether ONNX Runtime finds CUDA's libraries.
-        if name != "onnxruntime-cuda":
-            raise
-        warnings.warn(f"running on the CPU: {error}", stacklevel=1)
-        backend = open_backend(model, name := "onnxruntime", threads)
-    if name != "tensorrt" and find_spec("tensorrt") and _has_gpu():
+    """Only opening a GPU back end shows whether the driver, the libraries and the engines suit each other."""
+    if model.has("search.engine"):
+        return open_backend(model, "tensorrt", threads)
+    failures: dict[str, Exception] = {}
+    for name in _candidates(model):
+        try:
+            backend = open_backend(model, name, threads)
+            break
+        except (BackendError, ModelError) as error:
+            if BACKENDS[name].extra != "gpu":
+                raise
+            failures[name] = error
+    else:
+        backend = open_backend(model, name := "onnxruntime", threads)  # says what to install
+    reasons = [f"{failed} cannot run: {error}" for failed, error in failures.items()]
+    if "tensorrt" not in (name, *failures) and find_spec("tensorrt") and _has_gpu():
+        reasons.append(f"TensorRT is faster. Build engines with: {_build_command(model)}")
+    if reasons:
         # Python shows a warning from one line once.
-        message = (
-            f"running on {name}, which is slower than TensorRT. Build engines with: {_build_command(model)}"
-        )
-        warnings.warn(message, stacklevel=1)
+        warnings.warn(f"running on {name}; {'; '.join(reasons)}", stacklevel=1)
     return backend
 
 
@@ -129,7 +150,12 @@ def _engines(model: Model) -> Model | None:
     folder = engine_cache_folder(model)
     if not (folder / MANIFEST).exists():
         return None
-    engines = load_model(folder)  # they may have been built before the model's settings were edited
+    engines = load_model(folder)
+    # The folder goes by the search graph alone. Engines that were calibrated here hold neither graph as it was.
+    same = {engines.digests.get(name) == model.digests.get(name) for name in ("template.onnx", "search.onnx")}
+    if len(same) > 1 or engines.spec.identity != model.spec.identity:
+        return None
+    # They may have been built before the model's settings were edited.
     return replace(engines, spec=replace(engines.spec, settings=model.spec.settings))
 
 

@@ -1,9 +1,9 @@
 """ONNX Runtime, on the CPU or on CUDA."""
 
 import numpy as np
-import onnxruntime
 
 from ..errors import BackendError
+from ..libraries import import_onnxruntime
 from ..model import Model
 from .base import HostBackend
 
@@ -15,6 +15,7 @@ class OnnxRuntimeBackend(HostBackend):
         # On a CPU, a batch runs fastest one crop at a time: its features then stay in the cache.
         super().__init__(model.spec, _CUDA_BATCH if cuda else 1)
         self.name = "onnxruntime-cuda" if cuda else "onnxruntime"
+        onnxruntime = import_onnxruntime()
         provider = "CUDAExecutionProvider" if cuda else "CPUExecutionProvider"
         if provider not in onnxruntime.get_available_providers():
             raise BackendError(
@@ -22,18 +23,21 @@ class OnnxRuntimeBackend(HostBackend):
             )
         if cuda:
             onnxruntime.preload_dlls()  # pip's CUDA and cuDNN are on no search path
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         if not cuda:
             options.add_free_dimension_override_by_name("batch", 1)
-        self._template, self._search = (
-            onnxruntime.InferenceSession(model.read(name), options, [provider], enable_fallback=False)
-            for name in ("template.onnx", "search.onnx")
-        )
+        graphs = [model.read(name) for name in ("template.onnx", "search.onnx")]
+        try:
+            self._template, self._search = (
+                onnxruntime.InferenceSession(graph, options, [provider], enable_fallback=False)
+                for graph in graphs
+            )
+            self.warm_up()
+        except Exception as error:  # its errors share no other base; a driver that is too old raises one here
+            raise BackendError(f"{self.name} could not start: {error}") from None
         if provider not in self._search.get_providers():
             raise BackendError("ONNX Runtime could not start CUDA; `siamedge doctor` shows what is missing")
-        self.warm_up()
 
     def run_template(self, image: np.ndarray) -> np.ndarray:
         return self._template.run(None, {"image": image})[0]

@@ -1,28 +1,15 @@
 """OpenVINO on the CPU."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from ..errors import BackendError
+from ..libraries import import_openvino
 from ..model import Model
 from .base import HostBackend
 
-
-def _import_openvino() -> Any:
-    """Importing OpenVINO also imports its model converter, which sends a usage event. A None entry stops that."""
-    blocked = [name for name in ("openvino_telemetry", "openvino.tools.ovc") if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(blocked))  # type: ignore[arg-type]
-    try:
-        import openvino
-    finally:
-        for name in blocked:
-            del sys.modules[name]
-    return openvino
-
-
-openvino = _import_openvino()
+openvino = import_openvino()
 
 
 def cpu_has_bfloat16() -> bool:

@@ -1,21 +1,18 @@
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import closing
 
 import cv2
 import numpy as np
 import pytest
 
 from benchmarks.clip import DEMO_BOX, DEMO_CLIP, DEMO_LAST_BOX
-from runtime import BackendError, MultiTracker, Tracker, backends
-from runtime.backends import available_backends
+from runtime import BackendError, MultiTracker, Tracker
+from runtime.backends import available_backends, open_backend
 from runtime.geometry import iou
 from runtime.model import load_model
 from runtime.video import read_frames
 
 BACKENDS = available_backends(load_model())
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +96,18 @@ def test_trackers_in_threads_do_not_disturb_each_other(tracker, frames):
     with ThreadPoolExecutor(len(boxes)) as pool:
         threaded = list(pool.map(lambda one, box: follow(one, frames[:20], box), trackers, boxes))
     assert threaded == [follow(tracker, frames[:20], box) for box in boxes]
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+def test_trackers_in_threads_may_share_a_back_end(frames, name):
+    boxes = [DEMO_BOX, (420, 100, 30, 190)] * 2
+    with closing(open_backend(load_model(), name)) as shared, ThreadPoolExecutor(len(boxes)) as pool:
+
+        def track(box):
+            return follow(Tracker(backend=shared), frames[:20], box)
+
+        alone = [track(box) for box in boxes]
+        assert list(pool.map(track, boxes)) == alone
 
 
 @pytest.mark.parametrize(
@@ -189,42 +198,3 @@ def test_misuse_is_named(frames):
 def test_a_back_end_that_cannot_run_is_an_error(backend):
     with pytest.raises(BackendError):
         Tracker(backend=backend)
-
-
-def test_the_runtime_loads_no_torch_and_opens_no_connection(tmp_path):
-    # The hook stops any attempt before it reaches the network; children inherit it, and report through the file.
-    program = f"""
-import sys
-def forbid(event, arguments):
-    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto", "urllib.Request", "os.fork"):
-        open({str(tmp_path / "attempt")!r}, "w").write(event)
-        raise PermissionError(event)
-sys.addaudithook(forbid)
-import numpy, runtime
-for backend in {BACKENDS!r}:
-    tracker, frame = runtime.Tracker(backend=backend), numpy.zeros((99, 99, 3), "uint8")
-    tracker.init(frame, (9, 9, 30, 30))
-    tracker.update(frame)
-print(*[name for name in sys.modules if name.split(".")[0] == "torch" or "telemetry" in name])
-"""
-    environment = {
-        "HOME": str(tmp_path),
-        "PYTHONPATH": str(ROOT),
-    }  # without CI=true, which silences telemetry
-    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
-    assert (done.returncode, done.stdout.strip()) == (0, ""), done.stderr
-    assert not (tmp_path / "attempt").exists() and not (tmp_path / "intel").exists()
-
-
-def test_cuda_that_cannot_start_is_a_warning_for_auto_only(monkeypatch):
-    def refuse(*_):
-        raise BackendError("no cuDNN")
-
-    monkeypatch.setitem(
-        backends.BACKENDS, "onnxruntime-cuda", backends.BACKENDS["onnxruntime"]._replace(open=refuse)
-    )
-    monkeypatch.setattr(backends, "available_backends", lambda _: ["onnxruntime-cuda", "onnxruntime"])
-    with pytest.warns(UserWarning, match="CPU: no cuDNN"):
-        assert Tracker().backend == "onnxruntime"
-    with pytest.raises(BackendError, match="no cuDNN"):
-        Tracker(backend="onnxruntime-cuda")
