@@ -1,14 +1,21 @@
 """What this machine has for tracking, and the fix for each thing that is missing or installed twice."""
 
+import ctypes
 import os
 import platform
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from runtime.libraries import has_offline_arm_cores, import_onnxruntime, onnxruntime_aborts
+
 _JETSON_RELEASE = Path("/etc/nv_tegra_release")
+_LINUX_DRIVER = Path("/proc/driver/nvidia/version")
+_DRIVER_LIBRARIES = ("libcuda.so.1", "/usr/lib/wsl/lib/libcuda.so.1", "nvcuda.dll")  # Linux, WSL, Windows
+_GPU_EXTRA_CUDA = 13
 # Distributions that install the same module, and so overwrite or hide each other.
 _RIVALS = {
     "OpenCV": r"opencv(-contrib)?-python(-headless)?",
@@ -37,6 +44,7 @@ def diagnose() -> Iterator[Finding]:
     if opencv[0].status != "ok":
         yield Finding("GPU", "absent", "not checked, since the runtime needs OpenCV")
         return
+    yield from _attempt("Tracker", _cpu_tracker, _install())
     yield from (gpu := list(_attempt("GPU", _gpu, "install or update the NVIDIA driver, then restart")))
     if gpu[0].status == "ok":
         yield from _gpu_libraries()
@@ -53,7 +61,7 @@ def _gpu_libraries() -> Iterator[Finding]:
         fix = f"{_install()}, which needs a driver for CUDA 13 (for 12, see docs/engines.md)"
     yield from (needed := [*_attempt("NVRTC", _nvrtc, fix), *_attempt("TensorRT", _tensorrt, fix)])
     if all(finding.status == "ok" for finding in needed):
-        fix = "report this output; `siamedge build --correlation native` avoids it"
+        fix = "report this output; `siamedge build` then makes native engines, which need no plugin"
         yield from _attempt("Plugin", _plugin, fix)
         yield from _attempt("Engines", _cached_engines, "siamedge build")
 
@@ -70,15 +78,31 @@ def _installed(pattern: str) -> list[str]:
     return sorted(name for name in names if re.fullmatch(pattern, name))
 
 
+def _driver_cuda() -> int | None:
+    """The driver's major CUDA version. Needs no Python package, since it decides which ones to advise."""
+    version = ctypes.c_int()
+    for name in _DRIVER_LIBRARIES:
+        with suppress(OSError, AttributeError):
+            if ctypes.CDLL(name).cuDriverGetVersion(ctypes.byref(version)) == 0:
+                return version.value // 1000
+    return None
+
+
 def _has_nvidia_driver() -> bool:
-    """Needs no Python package, since it decides which ones to advise."""
-    return _JETSON_RELEASE.exists() or Path("/proc/driver/nvidia/version").exists()
+    return _JETSON_RELEASE.exists() or _LINUX_DRIVER.exists() or _driver_cuda() is not None
 
 
-def _install() -> str:
+def _driver_is_too_old() -> bool:
+    return not _JETSON_RELEASE.exists() and (_driver_cuda() or _GPU_EXTRA_CUDA) < _GPU_EXTRA_CUDA
+
+
+def _install(headless: bool = False) -> str:
     if _JETSON_RELEASE.exists():
         return 'in a venv made with --system-site-packages, pip install ".[jetson]" (see docs/jetson.md)'
-    return f'in the siamedge checkout, pip install ".[{"gpu" if _has_nvidia_driver() else "cpu"}]"'
+    extra = "gpu" if _has_nvidia_driver() and not _driver_is_too_old() else "cpu"
+    if headless or _installed("opencv(-contrib)?-python-headless"):
+        extra += "-headless"
+    return f'in the siamedge checkout, pip install ".[{extra}]"'
 
 
 def _system() -> Finding:
@@ -92,7 +116,14 @@ def _system() -> Finding:
 
 
 def _opencv() -> Iterator[Finding]:
-    import cv2
+    try:
+        import cv2
+    except ImportError as error:
+        if not re.search(r"lib(GL|glib|gthread|xcb|X11)", str(error)):
+            raise
+        fix = f"pip uninstall opencv-python, then {_install(headless=True)}"
+        yield Finding("OpenCV", "problem", f"its windows need a desktop's libraries: {error}", fix)
+        return
 
     yield Finding("OpenCV", "ok", f"{cv2.__version__} in {Path(cv2.__file__).parent}")
     readers = {api.upper() for api in re.findall(r"^ +(\w+): +YES", cv2.getBuildInformation(), re.MULTILINE)}
@@ -111,18 +142,35 @@ def _opencv() -> Iterator[Finding]:
 
 
 def _onnxruntime() -> Iterator[Finding]:
-    import onnxruntime
-
-    providers = ", ".join(onnxruntime.get_available_providers())
-    yield Finding("ONNX Runtime", "ok", f"{onnxruntime.__version__} with {providers}")
+    if not onnxruntime_aborts():
+        onnxruntime = import_onnxruntime()
+        providers = ", ".join(onnxruntime.get_available_providers())
+        yield Finding("ONNX Runtime", "ok", f"{onnxruntime.__version__} with {providers}")
+    elif not has_offline_arm_cores():
+        yield Finding("ONNX Runtime", "problem", "importing it aborts the process", _install())
+    elif _installed("openvino"):
+        yield Finding("ONNX Runtime", "absent", "importing it aborts with cores offline; OpenVINO stands in")
+    else:
+        yield Finding(
+            "ONNX Runtime", "problem", "importing it aborts with cores offline", "pip install openvino"
+        )
 
 
 def _openvino() -> Iterator[Finding]:
-    # Not imported: that would send a usage event.
     if _installed("openvino"):
         yield Finding("OpenVINO", "ok", metadata.version("openvino"))
     else:
         yield Finding("OpenVINO", "absent", "the fastest back end on x86 CPUs", "pip install openvino")
+
+
+def _cpu_tracker() -> Iterator[Finding]:
+    """A library that imports may still fail to run a graph."""
+    from runtime.backends import open_backend
+    from runtime.model import load_model
+
+    name = "openvino" if _installed("openvino") or onnxruntime_aborts() else "onnxruntime"
+    open_backend(load_model(), name).close()
+    yield Finding("Tracker", "ok", f"the bundled model runs on the CPU, with {name}")
 
 
 def _gpu() -> Iterator[Finding]:
@@ -134,23 +182,27 @@ def _gpu() -> Iterator[Finding]:
     except BackendError as error:
         if not _has_nvidia_driver():
             yield Finding("GPU", "absent", "no NVIDIA GPU or driver; tracking runs on the CPU")
+        elif _driver_is_too_old():
+            detail = f"the driver is for CUDA {_driver_cuda()}, so tracking runs on the CPU"
+            yield Finding(
+                "GPU", "absent", detail, f"update it to CUDA {_GPU_EXTRA_CUDA}, or see docs/engines.md"
+            )
         elif not _installed("cuda-bindings"):
             yield Finding("GPU", "problem", str(error), _install())
         else:
             raise
         return
     major, minor = driver_version()
-    yield Finding("GPU", "ok", f"{gpu.name} ({gpu.architecture}), driver for CUDA {major}.{minor}")
+    sizes = f"{gpu.architecture}, {gpu.multiprocessors} SMs"
+    yield Finding("GPU", "ok", f"{gpu.name} ({sizes}), driver for CUDA {major}.{minor}")
 
 
 def _cuda_provider() -> Iterator[Finding]:
     """ONNX Runtime lists the provider whether or not the CUDA libraries and cuDNN can be loaded."""
-    import onnxruntime
-
     from runtime.backends.onnxruntime import OnnxRuntimeBackend
     from runtime.model import load_model
 
-    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+    if not onnxruntime_aborts() and "CUDAExecutionProvider" in import_onnxruntime().get_available_providers():
         OnnxRuntimeBackend(load_model(), cuda=True).close()
         yield Finding("CUDA provider", "ok", "ONNX Runtime runs the bundled model on the GPU")
 
@@ -176,7 +228,7 @@ def _tensorrt() -> Iterator[Finding]:
 def _plugin() -> Iterator[Finding]:
     from export.probe import probe_gpu
 
-    yield Finding("Plugin", "ok", f"a small FP16 engine matches ONNX Runtime within {probe_gpu():.1e}")
+    yield Finding("Plugin", "ok", f"a small FP16 engine matches the CPU within {probe_gpu():.1e}")
 
 
 def _cached_engines() -> Iterator[Finding]:

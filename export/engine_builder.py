@@ -1,5 +1,6 @@
 """One ONNX graph to one serialised engine, on TensorRT 10.3 to 11 or on TensorRT-RTX."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +32,12 @@ class Toolchain(NamedTuple):
     @property
     def strongly_typed(self) -> bool:
         return self.library.name == TENSORRT_RTX or self.library.release >= _STRONG_TYPING_COMPLETE
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What the engines record, to refuse another machine."""
+        hardware = open_gpu().description if self.gpu else {"architecture": self.architecture, "gpu": None}
+        return {self.library.name: self.library.version, **hardware}
 
     def context(self) -> AbstractContextManager[None]:
         """TensorRT works in its thread's current context, and the plugin's kernels are in the primary one."""
@@ -139,17 +146,20 @@ def _timing_cache(toolchain: Toolchain, config: Any) -> Iterator[None]:
     if toolchain.gpu is None:  # TensorRT-RTX times nothing while it builds
         yield
         return
-    path = cache_folder() / "timing" / f"{toolchain.library.version}-{toolchain.architecture}.cache"
+    machine = re.sub(r"[^\w.]+", "-", " ".join(map(str, toolchain.description.values())))
+    path = cache_folder() / "timing" / f"{machine}.cache"
     cache = config.create_timing_cache(path.read_bytes() if path.exists() else b"")
     if cache is None or not config.set_timing_cache(cache, False):  # damaged, or from another GPU
         cache = config.create_timing_cache(b"")
         config.set_timing_cache(cache, False)
-    yield
     try:
-        with whole_file(path) as scratch:
-            scratch.write_bytes(bytes(cache.serialize()))
-    except OSError as error:  # a robot's home folder may be read-only
-        warnings.warn(f"the layers' timings were not kept for later builds: {error}", stacklevel=1)
+        yield
+    finally:  # minutes of timings, which spare a build that was interrupted or failed from starting over
+        try:
+            with whole_file(path) as scratch:
+                scratch.write_bytes(bytes(cache.serialize()))
+        except OSError as error:  # a robot's home folder may be read-only
+            warnings.warn(f"the layers' timings were not kept for later builds: {error}", stacklevel=1)
 
 
 @contextmanager

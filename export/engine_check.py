@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import onnx
 
 from benchmarks.clip import DEMO_BOX, DEMO_CLIP
 from calib.agreement import compare_tracking
-from calib.running import BRANCHES, RunnerBackend, open_graph
+from calib.running import open_reference
 from runtime.backends.base import Backend
 from runtime.backends.tensorrt import TensorRTBackend
 from runtime.errors import BackendError
@@ -31,28 +30,25 @@ class Proof(NamedTuple):
 
 
 def prove_engines(engines: Model, reference: Model) -> Proof:
-    """Raise BackendError unless `engines` track the bundled clip as `reference` does on ONNX Runtime."""
+    """Raise BackendError unless `engines` track the bundled clip as `reference` does on the CPU."""
     command = [*_COMMAND, str(engines.folder.resolve()), str(reference.folder.resolve())]
     child = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     if child.returncode:
         last_words = child.stderr.strip().rpartition("\n")[2]
         reason = f"they crashed with signal {-child.returncode}" if child.returncode < 0 else last_words
-        raise BackendError(
-            f"the new engines failed their check, and were not kept: {reason}. "
-            "Try a higher --precision, or --correlation native"
-        )
+        raise BackendError(f"the new engines failed their check, and were not kept: {reason}")
+    sys.stderr.write(child.stderr)  # TensorRT's warnings, and ours
     return Proof(*json.loads(child.stdout.splitlines()[-1]))
 
 
 def try_engines(engines: Model, reference: Model) -> Proof:
-    graphs = {branch: onnx.load_from_string(reference.read(f"{branch}.onnx")) for branch in BRANCHES}
-    on_cpu = RunnerBackend(reference.spec, {branch: open_graph(graph) for branch, graph in graphs.items()})
+    on_cpu = open_reference(reference)
     frames = list(read_frames(DEMO_CLIP))
     trials = [(frames, [DEMO_BOX])]
     with closing(TensorRTBackend(engines)) as on_gpu:
         agreement = compare_tracking(on_cpu, on_gpu, trials)
         if agreement.fault:
-            raise BackendError(f"beside ONNX Runtime, {agreement.fault}")
+            raise BackendError(f"beside the CPU, {agreement.fault}")
         _check_batches(on_gpu, frames[0])
         # Timed apart from the CPU's runs, during which the GPU idles and lowers its clock.
         seconds = compare_tracking(on_gpu, on_gpu, trials).candidate_seconds

@@ -18,23 +18,34 @@ from export.engine_check import Proof, prove_engines
 from export.half import QUANTISERS
 from runtime.errors import BackendError
 from runtime.model import (
+    BUNDLED_MODEL,
+    MANIFEST,
     Model,
     ModelSpec,
     check_destination,
     engine_cache_folder,
-    load_model,
     save_model,
-    staged_model,
 )
+from runtime.outputs import Outputs
 
 CorrelationForm = Literal["plugin", "native"]
 PRECISIONS = ("fp32", "fp16", "int8")
+WEIGHTS_LICENCE = "LICENSE-WEIGHTS"  # in a model folder, it goes with the engines
+_NOISE = 0.05  # of a frame's time
+_REBUILDING = Outputs("build", overwrite=True)  # where nothing is lost that the build does not put back
 
 
 class Build(NamedTuple):
     engines: Model
     proof: Proof | None  # None if they were built for a named target, and so not run
-    fp16_proof: Proof | None  # for INT8 engines, to compare speeds with
+    fp16_proof: Proof | None = None  # for INT8 engines, to compare speeds with
+    set_aside: bool = False  # INT8 engines that gained nothing, and so are not where trackers look
+
+    @property
+    def beats_fp16(self) -> bool:
+        if self.proof is None or self.fp16_proof is None:
+            return False
+        return self.proof.frame_ms < (1 - _NOISE) * self.fp16_proof.frame_ms
 
 
 def build_engines(
@@ -45,6 +56,7 @@ def build_engines(
     target: str | None = None,
     out: Path | None = None,
     announce: Callable[[str], None] = lambda _: None,
+    overwrite: bool = False,
 ) -> Build:
     """Build both engines. `precision` is fp16 by default, or int8 for a calibrated model.
 
@@ -53,30 +65,95 @@ def build_engines(
     precision = _checked_precision(model, precision, calibration)
     if correlation not in get_args(CorrelationForm):
         raise ValueError(f"the correlation must be plugin or native; received {correlation!r}")
-    out = out or _default_folder(model, target)
-    check_destination(out)
-    if model.spec.engine is None and out.resolve() == model.folder.resolve():
-        raise ValueError(f"{out} is the model itself; name another folder for its engines")
+    calibrates = precision == "int8" and model.spec.precision != "int8"
+    folder = out or _default_folder(model, target)
+    outputs = _outputs(model, out, calibration, calibrates, overwrite) if out else _REBUILDING
+    check_destination(folder, outputs)
     for branch in BRANCHES:
         model.read(f"{branch}.onnx")  # a damaged model is named before anything slow starts
     toolchain = open_toolchain(target)
 
     with tempfile.TemporaryDirectory() as temporary:
         scratch, source = Path(temporary), model
-        if precision == "int8" and model.spec.precision != "int8":
+        if calibrates:
             announce("calibrating for INT8")
             source = quantize_model(model, calibration, scratch / "int8")
-        announce(f"building {precision.upper()} engines for {toolchain.gpu or toolchain.architecture}")
-        spec, files = compile_model(toolchain, source, precision, correlation)
-        proof = fp16_proof = None
-        with staged_model(out, spec, files) as staged:
-            if target is None:
-                announce("tracking a clip with them, beside ONNX Runtime")
-                proof = prove_engines(staged, reference=model)
-            if target is None and precision == "int8":
-                announce("building FP16 engines, to compare speeds")
-                fp16_proof = _try_in_fp16(toolchain, source, correlation, scratch / "fp16")
-    return Build(load_model(out), proof, fp16_proof)
+        workshop = _Workshop(toolchain, scratch, announce)
+        build = workshop.build(source, precision, correlation, reference=model)
+        if build.proof and precision == "int8":
+            fp16 = workshop.fp16_rival(model, build.engines)
+            build = build._replace(fp16_proof=fp16 and fp16.proof)
+            # The cache is what `Tracker()` runs, and FP16 is the more exact of the two.
+            if calibrates and out is None and not build.beats_fp16:
+                if fp16 and not (folder / MANIFEST).exists():
+                    _keep(fp16.engines, model, folder, outputs)
+                folder, build = folder.with_name(f"{folder.name}-int8"), build._replace(set_aside=True)
+        return build._replace(engines=_keep(build.engines, model, folder, outputs))
+
+
+class _Workshop(NamedTuple):
+    """Builds and proves engines in a scratch folder."""
+
+    toolchain: Toolchain
+    scratch: Path
+    announce: Callable[[str], None]
+
+    def build(self, model: Model, precision: str, correlation: CorrelationForm, reference: Model) -> Build:
+        if correlation == "plugin":
+            try:
+                return self._attempt(model, precision, "plugin", reference)
+            except BackendError as error:
+                self.announce(f"with the correlation plugin, {error}")
+                self.announce("making native engines instead, which need no plugin")
+        try:
+            return self._attempt(model, precision, "native", reference)
+        except BackendError as error:
+            advice = "run `siamedge doctor`" if precision == "fp32" else "try a higher --precision"
+            raise BackendError(f"{error}; {advice}") from None
+
+    def fp16_rival(self, model: Model, int8: Model) -> Build | None:
+        """A calibrated folder has no float graphs, but without their Q/DQ its own have the same layers."""
+        if model.spec.precision == "int8":
+            graphs = {f"{branch}.onnx": _without_qdq(model.read(f"{branch}.onnx")) for branch in BRANCHES}
+            model = save_model(self.scratch / "floats", model.spec, graphs)
+        assert int8.spec.engine is not None
+        try:
+            return self._attempt(model, "fp16", int8.spec.engine["correlation"], reference=model)
+        except (BackendError, ValueError) as error:
+            warnings.warn(f"INT8 could not be timed against FP16: {error}", stacklevel=2)
+            return None
+
+    def _attempt(self, model: Model, precision: str, correlation: CorrelationForm, reference: Model) -> Build:
+        gpu = self.toolchain.gpu
+        patience = "; this may take minutes, and Ctrl-C keeps the timings made so far" if gpu else ""
+        self.announce(
+            f"building {precision.upper()} engines for {gpu or self.toolchain.architecture}{patience}"
+        )
+        contents = compile_model(self.toolchain, model, precision, correlation)
+        engines = save_model(self.scratch / f"{precision}-{correlation}", *contents)
+        if gpu is None:
+            return Build(engines, None)
+        self.announce("tracking a clip with them, beside the CPU")
+        return Build(engines, prove_engines(engines, reference))
+
+
+def _outputs(
+    model: Model, out: Path, calibration: Sequence[Path], calibrates: bool, overwrite: bool
+) -> Outputs:
+    if out.resolve() != model.folder.resolve():
+        origin = "the bundled model" if model.folder == BUNDLED_MODEL else model.folder
+        return Outputs("build", [origin, *calibration], model.paths, overwrite)
+    if model.spec.engine is None:
+        raise ValueError(f"{out} is the model itself; name another folder for its engines")
+    # Engines from another machine are rebuilt in place. Only calibrating would lose their graphs.
+    return Outputs("build", [out, *calibration], overwrite=overwrite) if calibrates else _REBUILDING
+
+
+def _keep(engines: Model, source: Model, folder: Path, outputs: Outputs) -> Model:
+    files = {name: engines.read(name) for name in engines.digests}
+    if (terms := source.folder / WEIGHTS_LICENCE).is_file():
+        files[WEIGHTS_LICENCE] = terms.read_bytes()
+    return save_model(folder, engines.spec, files, outputs)
 
 
 def compile_model(
@@ -91,27 +168,8 @@ def compile_model(
             check_qdq(graph)
         name = f"{branch}.engine"
         files[name] = build_plan(toolchain, with_correlation(graph, correlation), precision, name)
-    built = {
-        toolchain.library.name: toolchain.library.version,
-        "architecture": toolchain.architecture,
-        "gpu": toolchain.gpu,
-        "correlation": correlation,
-    }
+    built = {**toolchain.description, "correlation": correlation}
     return replace(model.spec, precision=precision, engine=built), files
-
-
-def _try_in_fp16(
-    toolchain: Toolchain, quantised: Model, correlation: CorrelationForm, folder: Path
-) -> Proof | None:
-    """A calibrated folder has no float graphs, but without their Q/DQ its own have the same layers."""
-    graphs = {f"{branch}.onnx": _without_qdq(quantised.read(f"{branch}.onnx")) for branch in BRANCHES}
-    floats = save_model(folder, quantised.spec, graphs)
-    try:
-        engines = save_model(folder, *compile_model(toolchain, floats, "fp16", correlation))
-        return prove_engines(engines, reference=engines)
-    except (BackendError, ValueError) as error:
-        warnings.warn(f"INT8 could not be timed against FP16: {error}", stacklevel=2)
-        return None
 
 
 def _without_qdq(serialised: bytes) -> bytes:

@@ -9,10 +9,10 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from calib.running import open_reference
 from export.correlation import DOMAIN, OPERATOR, with_correlation
 from export.engine_builder import open_toolchain
 from export.engines import compile_model
-from runtime.backends.onnxruntime import OnnxRuntimeBackend
 from runtime.backends.tensorrt import TensorRTBackend
 from runtime.errors import BackendError
 from runtime.frames import describe_frame
@@ -25,21 +25,21 @@ _FP16_TOLERANCE = 0.02
 
 
 def probe_gpu() -> float:
-    """Build and run FP16 engines with the plugin. Return their relative error against ONNX Runtime."""
+    """Build and run FP16 engines with the plugin. Return their relative error against the CPU."""
     frame = describe_frame(np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8))
     windows = [Window(20, 20, 32, 32), Window(40, 30, 24, 24), Window(30, 10, 48, 48)]
     results = []
     with tempfile.TemporaryDirectory() as scratch:
         model = save_probe_model(Path(scratch))
         engines = save_model(model.folder, *compile_model(open_toolchain(), model, "fp16"))
-        for backend_class in (OnnxRuntimeBackend, TensorRTBackend):
-            with closing(backend_class(engines)) as backend:
+        for open_backend in (open_reference, TensorRTBackend):
+            with closing(open_backend(engines)) as backend:
                 kernels = [backend.embed(frame, window) for window in windows]
                 results.append(np.array(backend.search(frame, windows, kernels)[0]))
     expected, found = results
     error = float(np.abs(found - expected).max() / np.abs(expected).max())
     if not error < _FP16_TOLERANCE:
-        raise BackendError(f"a small engine with the plugin differs from ONNX Runtime by {error:.1%}")
+        raise BackendError(f"a small engine with the plugin differs from the CPU by {error:.1%}")
     return error
 
 

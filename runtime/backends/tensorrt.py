@@ -143,17 +143,18 @@ class TensorRTBackend(Backend):
 def _matching_library(model: Model, built: dict[str, Any], rebuild: str) -> Library:
     """The library that runs these engines, unless they are for another GPU or another version of it."""
 
-    def require_same(key: str, present: str) -> None:
+    def require_same(key: str, present: object) -> None:
         if built.get(key) != present:
+            cause = " (another board, or another power mode)" if key == "multiprocessors" else ""
             raise ModelError(
                 f"the engines in {model.folder} were built for {key} {built.get(key)}, "
-                f"and this machine has {present}; rebuild them with `{rebuild}`"
+                f"and this machine has {present}{cause}; rebuild them with `{rebuild}`"
             )
 
-    gpu = open_gpu()
-    require_same("architecture", gpu.architecture)
-    if built.get("gpu") is not None:  # TensorRT-RTX builds for a whole architecture
-        require_same("gpu", gpu.name)
+    for key, present in open_gpu().description.items():
+        # TensorRT-RTX builds for a whole architecture, and the first release recorded no sizes.
+        if key == "architecture" or built.get(key) is not None:
+            require_same(key, present)
     library = load_library(TENSORRT_RTX if TENSORRT_RTX in built else TENSORRT)
     require_same(library.name, library.version)
     return library

@@ -48,21 +48,52 @@ class Gpu(NamedTuple):
     name: str
     architecture: str  # such as sm_87
     context: int
+    multiprocessors: int  # those that are on: a Jetson's power mode may turn some off
+    memory_gib: int  # as sold, to the nearest power of two; the usable amount changes with the firmware
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What engines record. Every Orin has one name and one architecture, so those two are not enough."""
+        sizes = {"multiprocessors": self.multiprocessors, "memory_gib": self.memory_gib}
+        return {"architecture": self.architecture, "gpu": self.name, **sizes}
 
 
 @cache
 def open_gpu() -> Gpu:
     """The first visible GPU. Its primary context is kept for good, as TensorRT keeps it."""
-    attributes = api().CUdevice_attribute
+    api()  # missing bindings are not a missing GPU
     try:
         call("cuInit", 0)
         device = call("cuDeviceGet", 0)
     except RuntimeError as error:  # the bindings raise their own when there is no driver library
         raise BackendError(f"no NVIDIA GPU is available: {error}") from None
-    major = call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
-    minor = call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
-    name = call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
-    return Gpu(name, f"sm_{major}{minor}", int(call("cuDevicePrimaryCtxRetain", device)))
+
+    def attribute(name: str) -> int:
+        return call(
+            "cuDeviceGetAttribute", getattr(api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device
+        )
+
+    if attribute("INTEGRATED"):
+        _spin_while_waiting(device)
+    return Gpu(
+        call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode(),
+        f"sm_{attribute('COMPUTE_CAPABILITY_MAJOR')}{attribute('COMPUTE_CAPABILITY_MINOR')}",
+        int(call("cuDevicePrimaryCtxRetain", device)),
+        attribute("MULTIPROCESSOR_COUNT"),
+        2 ** round(math.log2(call("cuDeviceTotalMem", device) / 2**30)),
+    )
+
+
+def _spin_while_waiting(device: Any) -> None:
+    """A desktop spins by default. Tegra may sleep instead, and pay for a wake-up on every frame.
+
+    A program that has chosen how its context waits keeps its choice.
+    """
+    choices = api().CUctx_flags
+    with suppress(CudaError):  # tracking is right either way
+        flags = call("cuDevicePrimaryCtxGetState", device)
+        if not flags & int(choices.CU_CTX_SCHED_MASK):
+            call("cuDevicePrimaryCtxSetFlags", device, flags | int(choices.CU_CTX_SCHED_SPIN))
 
 
 def driver_version() -> tuple[int, int]:

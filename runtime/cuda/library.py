@@ -65,11 +65,13 @@ def load_library(name: str = TENSORRT) -> Library:
 
 def _make_logger(trt: Any, errors: deque[str]) -> Any:
     severities = trt.ILogger.Severity
+    # Python prints warnings even if logging is not set up. Errors are raised, so they need not be printed too.
+    levels = {severities.WARNING: logging.WARNING, severities.VERBOSE: logging.DEBUG}
 
     class Logger(trt.ILogger):
         def log(self, severity: Any, message: str) -> None:
             if severity in (severities.INTERNAL_ERROR, severities.ERROR):
                 errors.append(message)
-            _log.log(logging.DEBUG if severity == severities.VERBOSE else logging.INFO, "%s", message)
+            _log.log(levels.get(severity, logging.INFO), "TensorRT: %s", message)
 
     return Logger()

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--correlation",
         choices=["plugin", "native"],
         default="plugin",
-        help="our kernel (default), or standard operators for trtexec and DeepStream",
+        help="our kernel (default; native if that fails), or standard operators for trtexec and DeepStream",
     )
     parser.add_argument(
         "--target", metavar="sm_86", help="build for this architecture with TensorRT-RTX; needs no GPU"
@@ -30,13 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=options.path, metavar="DIR", help="default: the cache, where trackers look"
     )
+    options.add_overwrite_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from export.engines import build_engines
     from runtime.model import load_model
 
-    engines, proof, fp16_proof = build_engines(
+    build = build_engines(
         load_model(arguments.model),
         arguments.precision,
         arguments.calib,
@@ -44,13 +45,15 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.target,
         arguments.out,
         announce=lambda step: print(step, flush=True),
+        overwrite=arguments.overwrite,
     )
-    print(f"wrote template.engine and search.engine to {engines.folder}")
-    if proof is None:
+    print(f"wrote template.engine and search.engine to {build.engines.folder}")
+    if build.proof is None:
         print(f"they were built for {arguments.target} with TensorRT-RTX, and were not run")
         return
-    print(f"{proof.agreement}; {proof.frame_ms:.2f} ms a frame")
-    if fp16_proof is not None:
-        faster = proof.frame_ms < 0.95 * fp16_proof.frame_ms  # any less is within the timing's noise
-        verdict = "faster than" if faster else "no faster than"
-        print(f"INT8 is {verdict} FP16 on this GPU, which takes {fp16_proof.frame_ms:.2f} ms a frame")
+    print(f"{build.proof.agreement}; {build.proof.frame_ms:.2f} ms a frame")
+    if build.fp16_proof is not None:
+        verdict = "faster than" if build.beats_fp16 else "no faster than"
+        print(f"INT8 is {verdict} FP16 on this GPU, which takes {build.fp16_proof.frame_ms:.2f} ms a frame")
+    if build.set_aside:
+        print("trackers use these INT8 engines only if you name their folder as the model")

@@ -1,10 +1,13 @@
+import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import onnxruntime
 import pytest
 
 from export import diagnosis
+from runtime.cuda import gpu_present
 from runtime.model import engine_cache_folder, load_model
 from siamedge.cli import main
 
@@ -31,7 +34,7 @@ def test_a_wrong_engine_and_stale_cached_ones_are_problems(fake_gpu, probe_model
     fake_gpu.tensorrt.faulty_batch = 4
     assert main(["doctor"]) == 1
     problems = [line for line in capsys.readouterr().out.splitlines() if line.startswith("problem")]
-    assert "differs from ONNX Runtime" in problems[-2] and "truncated" in problems[-1]
+    assert "differs from the CPU" in problems[-2] and "truncated" in problems[-1]
 
 
 def test_an_old_driver_is_blamed_rather_than_the_plugin(fake_gpu):
@@ -58,6 +61,39 @@ def test_a_library_installed_twice_gets_the_fix(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     twice = next(finding for finding in diagnosis.diagnose() if "twice" in finding.detail)
     assert twice.status == "problem" and "onnxruntime-directml" in twice.fix.partition("pip uninstall")[2]
+
+
+@pytest.mark.skipif(gpu_present(), reason="needs a machine without a GPU")
+@pytest.mark.parametrize("library", ["/usr/lib/wsl/lib/libcuda.so.1", "nvcuda.dll"])
+@pytest.mark.parametrize(
+    ("version", "status", "fix"), [(13000, "problem", '".[gpu'), (12040, "absent", "CUDA 13")]
+)
+def test_the_driver_is_found_on_wsl_and_windows(monkeypatch, library, version, status, fix):
+    def get_version(pointer):
+        pointer._obj.value = version
+        return 0
+
+    def load(name):
+        if name != library:
+            raise OSError(name)
+        return SimpleNamespace(cuDriverGetVersion=get_version)
+
+    monkeypatch.setattr(diagnosis, "ctypes", SimpleNamespace(**vars(diagnosis.ctypes) | {"CDLL": load}))
+    monkeypatch.setattr(diagnosis, "_installed", lambda _: [])
+    (finding,) = diagnosis._gpu()
+    assert finding.status == status and fix in finding.fix
+
+
+def test_it_survives_an_onnx_runtime_that_aborts_and_an_opencv_without_libgl(tmp_path):
+    (tmp_path / "onnxruntime.py").write_text("import os; os.abort()")
+    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
+    command, environment = (
+        [sys.executable, "-m", "siamedge", "doctor"],
+        {**os.environ, "PYTHONPATH": str(tmp_path)},
+    )
+    child = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (child.returncode, child.stderr) == (1, "")
+    assert "importing it aborts" in child.stdout and "-headless]" in child.stdout
 
 
 def test_it_still_reports_when_opencv_is_missing():

@@ -1,7 +1,10 @@
 import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -53,6 +56,7 @@ def test_the_script_builds_real_plugin_engines_without_torch_and_says_they_were_
     assert child.returncode == 0 and "were not run" in child.stdout, child.stderr
     built = load_model(tmp_path / "engines")
     assert (built.spec.precision, built.spec.engine["architecture"]) == ("fp16", "sm_86")
+    assert b"non-commercial" in built.read("LICENSE-WEIGHTS")
     assert built.read("search.onnx") == load_model().read("search.onnx")
     assert b"DepthwiseXCorr" in built.read("search.engine") and b"feature_size" in built.read("search.engine")
 
@@ -76,7 +80,7 @@ def test_each_precision_and_form_builds(private_cache, probe_model, int8_model, 
         (["--model", "nowhere"], "not a model folder"),
         (["--model", "int8", "--precision", "fp16"], "already INT8"),
         (["--model", "int8", "--out", "int8"], "the model itself"),
-        (["--out", "."], "not a model's"),
+        (["--out", "int8"], "--overwrite"),
         (["--target", "sm_86", "--precision", "int8", "--calib", "missing.mp4"], "missing.mp4"),
     ],
 )
@@ -165,6 +169,69 @@ def test_timings_are_kept_between_builds_and_replaced_when_damaged(fake_gpu, pro
     assert [bool(each.timings) for each in fake_gpu.tensorrt.builds] == [False, True, False, True]
 
 
+def test_an_interrupted_build_keeps_its_timings(fake_gpu, probe_model, make_engines):
+    main_thread = threading.main_thread().ident
+    fake_gpu.tensorrt.while_building = lambda: signal.pthread_kill(main_thread, signal.SIGINT)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            make_engines(probe_model)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    fake_gpu.tensorrt.while_building = lambda: None
+    make_engines(probe_model)
+    assert fake_gpu.tensorrt.builds[1].timings
+
+
+@pytest.fixture
+def proofs(monkeypatch):
+    """Milliseconds a frame by precision, in place of the check. Engines of a form in `failing` fail it."""
+    given = {"fp32": 1.0, "fp16": 1.0, "int8": 1.0, "failing": ()}
+
+    def prove(built, reference):
+        if built.spec.engine["correlation"] in given["failing"]:
+            raise BackendError("the new engines failed their check")
+        quantised = any(node.op_type == "QuantizeLinear" for node in load_graph(built, "search").graph.node)
+        assert quantised == (built.spec.precision == "int8")
+        return engine_check.Proof("agreed", given[built.spec.precision])
+
+    monkeypatch.setattr(engines, "prove_engines", prove)
+    return given
+
+
+@pytest.mark.parametrize("cause", ["could not find any implementation", "failed their check"])
+def test_a_plugin_that_fails_gives_way_to_native_engines(fake_gpu, probe_model, proofs, siamedge, cause):
+    proofs["failing"] = ["plugin"]
+    if "implementation" in cause:
+        fake_gpu.tensorrt.refuse_build = lambda graph: any(node.domain for node in graph.graph.node)
+    printed = siamedge("build", "--model", probe_model.folder)
+    assert cause in printed and "native engines instead" in printed
+    assert load_model(engine_cache_folder(probe_model)).spec.engine["correlation"] == "native"
+
+
+def test_out_replaces_only_its_own_unchanged_engines(fake_gpu, probe_model, proofs, siamedge, tmp_path):
+    build = ["build", "--model", probe_model.folder, "--out", "engines"]
+    siamedge(*build)
+    siamedge(*build, "--precision", "fp32")
+    assert "other input" in siamedge.fails("build", "--out", "engines")
+    manifest = tmp_path / "engines" / "model.json"
+    manifest.write_text(edited := manifest.read_text().replace('"context": 0.5', '"context": 0.6'))
+    assert "model.json has been changed" in siamedge.fails(*build) and manifest.read_text() == edited
+    siamedge(*build, "--overwrite")
+    assert load_model(manifest.parent).spec.settings["context"] == 0.5
+
+
+def test_engines_with_no_record_are_rebuilt_in_place_and_in_the_cache(
+    fake_gpu, probe_model, make_engines, proofs, siamedge, tmp_path
+):
+    copied, cached = tmp_path / "copied", engine_cache_folder(probe_model)
+    for folder in (copied, cached):
+        shutil.copytree(make_engines(probe_model).folder, folder, copy_function=shutil.copyfile)
+    siamedge("build", "--model", copied, "--out", copied)
+    siamedge("build", "--model", probe_model.folder)
+    assert [load_model(folder).spec.precision for folder in (copied, cached)] == ["fp16"] * 2
+
+
 def test_a_failed_build_or_check_leaves_the_previous_engines(
     fake_gpu, probe_model, make_engines, monkeypatch
 ):
@@ -174,10 +241,10 @@ def test_a_failed_build_or_check_leaves_the_previous_engines(
         engine_check, "_COMMAND", [sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"]
     )
     with pytest.raises(BackendError, match="not kept: they crashed"):
-        build_engines(probe_model, out=out)
+        build_engines(probe_model, out=out, overwrite=True)
     fake_gpu.tensorrt.refuse_build = lambda graph: len(graph.graph.input) == 2
     with pytest.raises(BackendError, match=r"build search\.engine: could not find any implementation"):
-        build_engines(probe_model, out=out)
+        build_engines(probe_model, out=out, overwrite=True)
     assert (contents(out), set(out.parent.iterdir())) == before
 
 
@@ -188,14 +255,13 @@ def test_engines_that_prove_themselves_are_what_a_tracker_then_uses(any_gpu, mon
             engine_check, "_COMMAND", [sys.executable, "-m", "tests.gpu_support.check_on_double"]
         )
     assert main(["build"]) == 0
-    assert "mean overlap" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "may take minutes" in printed and "mean overlap" in printed and "native" not in printed
     with Tracker() as tracker:
         assert (tracker.backend, tracker.spec.precision) == ("tensorrt", "fp16")
 
 
-@pytest.mark.parametrize(
-    ("faulty_batch", "complaint"), [(1, "beside ONNX Runtime"), (4, "a batch of targets")]
-)
+@pytest.mark.parametrize(("faulty_batch", "complaint"), [(1, "beside the CPU"), (4, "a batch of targets")])
 def test_engines_that_compute_wrongly_are_refused(
     fake_gpu, make_engines, monkeypatch, faulty_batch, complaint
 ):
@@ -206,12 +272,23 @@ def test_engines_that_compute_wrongly_are_refused(
 
 
 @pytest.mark.parametrize(("int8_ms", "verdict"), [(1.0, "INT8 is no faster"), (0.5, "INT8 is faster")])
-def test_int8_is_timed_against_fp16(fake_gpu, int8_model, monkeypatch, capsys, int8_ms, verdict):
-    def prove(built, reference):
-        quantised = any(node.op_type == "QuantizeLinear" for node in load_graph(built, "search").graph.node)
-        return engine_check.Proof("agreed", int8_ms if quantised else 1.0)
-
-    monkeypatch.setattr(engines, "prove_engines", prove)
-    assert main(["build", "--model", str(int8_model.folder)]) == 0
-    assert verdict in capsys.readouterr().out
+def test_int8_is_timed_against_fp16(fake_gpu, int8_model, proofs, siamedge, int8_ms, verdict):
+    proofs["int8"] = int8_ms
+    assert verdict in siamedge("build", "--model", int8_model.folder)
     assert load_model(engine_cache_folder(int8_model)).spec.precision == "int8"
+
+
+@pytest.mark.parametrize(
+    ("built_before", "int8_ms", "used"), [("fp16", 1.0, "fp16"), (None, 1.0, "fp16"), ("fp16", 0.5, "int8")]
+)
+def test_int8_is_what_trackers_use_only_if_it_is_faster(
+    fake_gpu, probe_model, int8_model, proofs, siamedge, monkeypatch, built_before, int8_ms, used
+):
+    monkeypatch.setattr(engines, "quantize_model", lambda *_: int8_model)
+    proofs["int8"], cached = int8_ms, engine_cache_folder(probe_model)
+    if built_before:
+        siamedge("build", "--model", probe_model.folder, "--precision", built_before)
+    printed = siamedge("build", "--model", probe_model.folder, "--precision", "int8")
+    assert load_model(cached).spec.precision == used
+    if used != "int8":
+        assert f"{cached}-int8" in printed and load_model(f"{cached}-int8").spec.precision == "int8"

@@ -53,6 +53,8 @@ class Allocation:
 class FakeDriver:
     def __init__(self):
         self.name, self.capability = "Test GPU", (8, 7)
+        self.multiprocessors, self.memory_bytes, self.integrated = 8, 7620 << 20, True
+        self.context_flags = 0
         self.version = 13000
         self.calls = Counter()
         self.failures = {}  # function name to the number of the call, as counted in `calls`, that fails
@@ -184,7 +186,21 @@ class FakeDriver:
         return (self.name.encode() + b"\0").ljust(length)
 
     def cuDeviceGetAttribute(self, attribute, device):
-        return dict(zip(("MAJOR", "MINOR"), self.capability, strict=True))[attribute.name[-5:]]
+        return {
+            "COMPUTE_CAPABILITY_MAJOR": self.capability[0],
+            "COMPUTE_CAPABILITY_MINOR": self.capability[1],
+            "MULTIPROCESSOR_COUNT": self.multiprocessors,
+            "INTEGRATED": int(self.integrated),
+        }[attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
+
+    def cuDeviceTotalMem(self, device):
+        return self.memory_bytes
+
+    def cuDevicePrimaryCtxGetState(self, device):
+        return self.context_flags
+
+    def cuDevicePrimaryCtxSetFlags(self, device, flags):
+        self.context_flags = flags
 
     def cuDriverGetVersion(self):
         return self.version

@@ -1,4 +1,4 @@
-"""TensorRT on the fake driver. ONNX Runtime runs the standard layers; plugins are the real ones.
+"""TensorRT on the fake driver. The CPU runs the standard layers; plugins are the real ones.
 
 Enumerations and base classes come from real bindings. Each call is checked against the real signature.
 """
@@ -14,10 +14,11 @@ from functools import cache, partial, wraps
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper
 
+from calib.running import open_graph
 from export.correlation import DOMAIN, read_correlation, with_correlation
+from runtime.libraries import import_onnxruntime, onnxruntime_aborts
 from tests.gpu_support.fake_driver import PRIMARY, Refusal
 
 Description = types.SimpleNamespace
@@ -88,6 +89,7 @@ class FakeTensorRT(types.ModuleType):
         self.logger, self.creators = None, {}
         self.builds = []  # what each build was given
         self.refuse_build = lambda graph: False
+        self.while_building = lambda: None
         self.capturable = True
         self.cuda_major = 12  # of the CUDA that it was built for
         self.faulty_batch = None  # the batch size at which every result is negated
@@ -158,11 +160,12 @@ class Builder(Imitation):
         if world.refuse_build(network.graph):
             return self._fail("could not find any implementation for a node")
         assert network.parser(), "the parser, which owns the weights, has been freed"
+        config._cache._content += b"."
+        world.while_building()
         config.progress_monitor.phase_start("Building", None, 1)
         if not config.progress_monitor.step_complete("Building", 0):
             return self._fail("the build was cancelled")
         config.progress_monitor.phase_finish("Building")
-        config._cache._content += b"."
         plugins = {name: (key, serialise(plugin)) for name, (key, plugin) in network.plugins.items()}
         return memoryview(pickle.dumps((network.graph.SerializeToString(), plugins, config._profiles)))
 
@@ -397,8 +400,20 @@ class _Tensor:
 
 def _run_stage(session, values):
     if session is not None:
-        results = session.run(None, {value.name: values[value.name] for value in session.get_inputs()})
-        values.update(zip((value.name for value in session.get_outputs()), results, strict=True))
+        run, graph = session
+        results = run({value.name: values[value.name] for value in graph.input})
+        values.update(zip((value.name for value in graph.output), results, strict=True))
+
+
+def _open_stage(stage):
+    if onnxruntime_aborts():
+        return open_graph(stage)
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(stage.SerializeToString(), options, ["CPUExecutionProvider"])
+    return partial(session.run, None)
 
 
 @cache
@@ -410,9 +425,6 @@ def _stages(serialised):
         each.name: each.type.tensor_type.elem_type
         for each in (*inferred.input, *inferred.value_info, *inferred.output)
     }
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
 
     def typed(names):
         return [helper.make_tensor_value_info(name, kinds[name], None) for name in sorted(names)]
@@ -432,11 +444,7 @@ def _stages(serialised):
         fed = read - made - {"", *(tensor.name for tensor in weights)}
         graph = helper.make_graph(nodes, "stage", typed(fed), typed(made & needed), weights)
         stage = helper.make_model(graph, ir_version=model.ir_version, opset_imports=model.opset_import)
-        session = (
-            onnxruntime.InferenceSession(stage.SerializeToString(), options, ["CPUExecutionProvider"])
-            if nodes
-            else None
-        )
+        session = (_open_stage(stage), graph) if nodes else None
         plugin = remaining.pop(0) if remaining else None
         stages.append((session, plugin, plugin and helper.tensor_dtype_to_np_dtype(kinds[plugin.input[0]])))
     return stages

@@ -4,9 +4,10 @@ import copy
 
 import numpy as np
 import onnx
-import onnxruntime
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import TensorProto, helper, numpy_helper
+
+from runtime.libraries import import_onnxruntime
 
 
 def correlate(features, kernels, pad):
@@ -20,7 +21,9 @@ def load_graph(model, branch):
 
 
 def run_graph(graph, **inputs):
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), providers=["CPUExecutionProvider"])
+    session = import_onnxruntime().InferenceSession(
+        graph.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
     return session.run(None, inputs)[0]
 
 

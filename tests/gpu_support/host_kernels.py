@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import os
 import re
 import subprocess
 import tempfile
@@ -17,7 +18,16 @@ def compile_for_host(program):
     header = Path(__file__).with_name("cuda_on_host.h")
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/kernels.so"
-        command = ["g++", "-std=c++17", "-O1", "-shared", "-fPIC", "-include", header, *macros]
+        command = [
+            os.environ.get("CXX", "g++"),
+            "-std=c++17",
+            "-O1",
+            "-shared",
+            "-fPIC",
+            "-include",
+            header,
+            *macros,
+        ]
         subprocess.run([*command, "-xc++", "-", "-o", library], input=source + exports, text=True, check=True)
         return ctypes.PyDLL(library)  # holds the GIL, as the emulation's state is global
 

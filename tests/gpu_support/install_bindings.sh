@@ -1,6 +1,6 @@
 #!/bin/sh
 # Install the Python bindings of each supported TensorRT, about 1 MB each, where the tests look for them.
-# Usage: install_bindings.sh PYTHON. The libraries behind them are not installed: empty ones let them import.
+# Usage: install_bindings.sh PYTHON.
 set -eu
 python=$1
 [ "$(uname -sm)" = "Linux x86_64" ] || exit 0
@@ -15,10 +15,6 @@ for version in 10.3.0 10.16.1.11 11.4.0.106; do
         echo "TensorRT $version has no bindings for this Python; its test will be skipped" >&2
         continue
     fi
-    module=$folder/tensorrt_bindings/tensorrt.so
-    for library in $(readelf -d "$module" | grep -o 'libnv[a-z_]*\.so\.[0-9]*'); do
-        nm -Du "$module" | awk '$2 ~ /_INTERNAL$|^get[A-Z]|^initLib/ { print "void " $2 "(void) {}" }' |
-            gcc -shared -fPIC -xc - -o "$folder/tensorrt_bindings/$library"
-    done
+    sh "$(dirname "$0")/stub_libraries.sh" "$folder/tensorrt_bindings"
     touch "$folder/ready"
 done

@@ -14,6 +14,7 @@ from runtime.backends.onnxruntime import OnnxRuntimeBackend
 from runtime.backends.tensorrt import TensorRTBackend
 from runtime.cuda import gpu_present
 from runtime.cuda.driver import Stream, call, current, open_gpu, require
+from runtime.cuda.library import load_library
 from runtime.frames import describe_frame
 from runtime.geometry import Window
 from runtime.model import load_model
@@ -164,11 +165,48 @@ def edit_manifest(model, edit):
     return load_model(model.folder)
 
 
-@pytest.mark.parametrize("built_for", [{"gpu": "Another"}, {"architecture": "sm_75"}, {"tensorrt": "10.3.0"}])
+@pytest.mark.parametrize(
+    "built_for",
+    [
+        {"gpu": "Another"},
+        {"architecture": "sm_75"},
+        {"tensorrt": "10.3.0"},
+        {"multiprocessors": 16},
+        {"memory_gib": 64},
+    ],
+)
 def test_foreign_engines_get_the_command_that_rebuilds_them(fake_gpu, engines, built_for):
     model = edit_manifest(engines(), lambda manifest: manifest["engine"].update(built_for))
     with pytest.raises(ModelError, match=f"{next(iter(built_for.values()))}.*siamedge build --model .*fp32"):
         TensorRTBackend(model)
+
+
+def test_engines_that_recorded_no_sizes_still_open(fake_gpu, engines, expected):
+    def forget_sizes(manifest):
+        del manifest["engine"]["multiprocessors"], manifest["engine"]["memory_gib"]
+
+    with closing(TensorRTBackend(edit_manifest(engines(), forget_sizes))) as backend:
+        np.testing.assert_allclose(exercise(backend), expected(), atol=1e-4)
+
+
+def test_tensorrts_warnings_are_logged_as_warnings(fake_gpu, caplog):
+    library = load_library()
+    for severity in ("WARNING", "INFO", "VERBOSE"):
+        library.logger.log(getattr(library.trt.ILogger.Severity, severity), severity)
+    assert [(record.levelname, record.message) for record in caplog.records] == [
+        ("WARNING", "TensorRT: WARNING")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("integrated", "before", "after"),
+    [(True, 0, 1), (True, 8, 9), (True, 4, 4), (False, 0, 0)],
+    ids=["Tegra spins", "other flags stay", "the caller chose to sleep", "a desktop is left alone"],
+)
+def test_how_the_context_waits(fake_gpu, integrated, before, after):
+    fake_gpu.driver.integrated, fake_gpu.driver.context_flags = integrated, before
+    open_gpu()
+    assert fake_gpu.driver.context_flags == after
 
 
 def test_damaged_folders_are_refused(fake_gpu, engines, probe_model):
