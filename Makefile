@@ -1,20 +1,35 @@
 # `make demo` and `make test` set up .venv themselves. Override the platform with EXTRA=cpu, gpu or jetson.
 PYTHON ?= python3
-EXTRA ?= $(shell if [ -e /etc/nv_tegra_release ]; then echo jetson; \
-	elif nvidia-smi -L >/dev/null 2>&1; then echo gpu; else echo cpu; fi)
 BIN = .venv/bin
-INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP = $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: demo test lint
+# The gpu extra needs a driver for CUDA 13. WSL keeps nvidia-smi in a folder that is not on every PATH.
+DRIVER_CUDA := $(shell PATH="$$PATH:/usr/lib/wsl/lib"; nvidia-smi 2>/dev/null | \
+	sed -n 's/.*CUDA[A-Z ]* Version *: *\([0-9][0-9]*\).*/\1/p' | head -n 1)
+EXTRA ?= $(shell if [ -e /etc/nv_tegra_release ]; then echo jetson; \
+	elif [ 0$(DRIVER_CUDA) -ge 13 ]; then echo gpu; else echo cpu; fi)
 
-demo: .venv/$(EXTRA).installed
+# OpenCV's wheel with windows loads only beside a desktop's libraries. Force a choice with HEADLESS=yes or no.
+HEADLESS ?= $(shell $(PYTHON) -c 'import ctypes, sys; sys.platform == "linux" and \
+	[*map(ctypes.CDLL, ["libGL.so.1", "libgthread-2.0.so.0", "libxcb.so.1"])]' 2>/dev/null && echo no || echo yes)
+PLATFORM := $(EXTRA)$(if $(filter cpu-yes gpu-yes,$(EXTRA)-$(HEADLESS)),-headless)
+OTHER_OPENCV = opencv-python$(if $(filter %-headless,$(PLATFORM)),,-headless)
+
+.PHONY: demo test test-jetson lint
+
+demo: .venv/$(PLATFORM).installed
 ifneq ($(EXTRA),cpu)
-	$(BIN)/siamedge build
+	$(BIN)/siamedge build || echo "No engines were built, so the demo runs without them. See: $(BIN)/siamedge doctor"
+else ifeq ($(filter 11 12,$(DRIVER_CUDA)),$(or $(DRIVER_CUDA),none))
+	@echo "The NVIDIA driver is for CUDA $(DRIVER_CUDA), so the demo runs on the CPU. See docs/engines.md to use the GPU."
 endif
 	$(BIN)/siamedge demo
 
 test: .venv/dev.installed
 	$(BIN)/python -m pytest -q
+
+test-jetson: .venv/dev.installed
+	$(BIN)/python -m pytest -v -s tests/jetson/on_emulated_orin.py
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -28,11 +43,14 @@ lint: .venv/dev.installed
 		$(if $(filter jetson,$(EXTRA)),--system-site-packages) .venv
 	touch $@
 
-.venv/$(EXTRA).installed: .venv/$(EXTRA).created setup.cfg
-	$(INSTALL) --editable ".[$(EXTRA)]"
+# So do OpenCV's two wheels.
+.venv/$(PLATFORM).installed: .venv/$(EXTRA).created setup.cfg
+	rm -f .venv/*.installed
+	$(if $(filter jetson,$(EXTRA)),,$(PIP) --quiet uninstall --yes $(OTHER_OPENCV))
+	$(PIP) install --editable ".[$(PLATFORM)]"
 	touch $@
 
-.venv/dev.installed: .venv/$(EXTRA).created setup.cfg
-	$(INSTALL) --editable ".[$(EXTRA),train,eval,dev]"
+.venv/dev.installed: .venv/$(PLATFORM).installed
+	$(PIP) install --editable ".[$(PLATFORM),train,eval,dev]"
 	sh tests/gpu_support/install_bindings.sh $(BIN)/python
-	touch $@ .venv/$(EXTRA).installed
+	touch $@
