@@ -1,11 +1,13 @@
 import csv
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
 
+import cv2
 import numpy as np
 import pytest
 
@@ -192,7 +194,9 @@ def test_stopping_a_stream_leaves_a_whole_csv_and_a_playable_video(tmp_path, sto
 
 
 @pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool")
-@pytest.mark.skipif(re.search(r"GUI: +NONE", cv2.getBuildInformation()) is not None, reason="a headless OpenCV")
+@pytest.mark.skipif(
+    re.search(r"GUI: +NONE", cv2.getBuildInformation()) is not None, reason="a headless OpenCV"
+)
 def test_a_box_is_drawn_in_the_window(clip):
     server = subprocess.Popen(
         ["Xvfb", "-displayfd", "1", "-nolisten", "tcp"], stdout=subprocess.PIPE, text=True
