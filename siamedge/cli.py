@@ -67,9 +67,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         problem = f'{error.name} is not installed. In the siamedge checkout, run: pip install ".[{extra}]"'
     except ImportError as error:
-        if not re.search("libGL|libgthread|libglib", str(error)):
+        if not re.search("libGL|libgthread|libglib|libxcb", str(error)):
             raise
-        problem = f"OpenCV cannot load ({error}). Run: sudo apt install libgl1 libglib2.0-0"
+        problem = (
+            f"OpenCV cannot load ({error}). Run: sudo apt install libgl1 libglib2.0-0; or, on a server, "
+            "pip uninstall opencv-python, then install the cpu-headless or gpu-headless extra"
+        )
     except (ValueError, OSError, RuntimeError) as error:
         problem = _CREDENTIALS.sub(r"\1...@", " ".join(str(error).split()))
     print(f"siamedge {arguments.command}: {problem}", file=sys.stderr)

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from runtime import MultiTracker, Tracker
 from runtime.backends import open_backend
 from runtime.backends.base import Backend
+from runtime.libraries import onnxruntime_aborts
 from runtime.model import Model
 
 from ..entrants import ModelEntrant, OpenCVEntrant, SingleTracker, nanotrack_files
@@ -99,7 +100,7 @@ def run_suite(entrants: list[ModelEntrant], peers: Peers, frames: int, threads: 
 
 def _network_steps(peers: Peers, clip: Footage, threads: int, stack: ExitStack) -> dict[str, Step]:
     steps = {}
-    if peers.folder and (files := nanotrack_files(peers.folder)):
+    if peers.folder and (files := nanotrack_files(peers.folder)) and not onnxruntime_aborts():
         steps[BARE_GRAPHS] = nanotrack.bare_graphs(*files, threads)
     if peers.nanotrack_engines:
         steps[NANOTRACK_ON_GPU] = nanotrack.undecoded_frames(peers.nanotrack_engines, "tensorrt", clip, stack)
