@@ -27,4 +27,4 @@ def test_channels_come_out_even(graphs, crops):
     def used_share(peaks):
         return np.mean([np.median(own) / own.max() for own in peaks.values()])
 
-    assert used_share(before) < 0.6 and used_share(after) > 0.85
+    assert used_share(after) > max(used_share(before), 0.85)

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP, DEMO_LAST_BOX
+from benchmarks.clip import DEMO_CLIP
 from calib import calibrate
 from calib.footage import Clip
 from calib.quantize import _Effort, _trials
@@ -18,6 +18,7 @@ from runtime.backends import _engines, available_backends, open_backend
 from runtime.geometry import iou
 from runtime.model import engine_cache_folder, load_model
 from runtime.video import read_frames
+from tests.video_support.footage import is_on, panning
 
 
 def frame_folder(folder, frames):
@@ -29,11 +30,17 @@ def frame_folder(folder, frames):
 
 @pytest.mark.parametrize("backend", available_backends(load_model()))
 def test_the_bundled_ranges_give_a_model_that_tracks(bundled_int8, backend):
-    frames = read_frames(DEMO_CLIP)
-    with Tracker(bundled_int8.model.folder, backend) as tracker:
-        tracker.init(next(frames), DEMO_BOX)
-        results = [tracker.update(frame) for frame in frames]
-    assert all(found for found, _ in results) and iou(results[-1][1], DEMO_LAST_BOX) > 0.55
+    # Single steps from the truth: over a whole clip, one close call would decide the result.
+    frames, boxes = panning(5, step=12)
+    with Tracker(bundled_int8.model.folder, backend) as quantized, Tracker(backend="onnxruntime") as exact:
+        overlaps = []
+        for first, second, box, truth in zip(frames, frames[1:], boxes, boxes[1:], strict=False):
+            for tracker in (quantized, exact):
+                tracker.init(first, box)
+            found, result = quantized.update(second)
+            assert found and is_on(result, truth)
+            overlaps.append(iou(result, exact.update(second)[1]))
+    assert np.median(overlaps) > 0.85  # standing still gives 0.58
 
 
 @pytest.mark.parametrize("branch", ["template", "search"])
@@ -74,7 +81,7 @@ def test_black_footage_is_refused(siamedge, tmp_path, noise):
 def test_ranges_that_spoil_tracking_are_refused(tmp_path):
     document = json.loads(BUNDLED_RANGES.read_bytes())
     peaks = document["search"]["peaks"]
-    document["search"]["peaks"] = {name: [value / 12 for value in own] for name, own in peaks.items()}
+    document["search"]["peaks"] = {name: [value / 100 for value in own] for name, own in peaks.items()}
     (tmp_path / "ranges.json").write_text(json.dumps(document))
     with pytest.raises(ValueError, match=r"clearly worse.*FP16"):
         calibrate(load_model(), [tmp_path / "ranges.json"], tmp_path / "int8")

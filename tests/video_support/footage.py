@@ -16,6 +16,16 @@ def panning(count, step=2):
     return frames, np.array([np.subtract(DEMO_BOX, (*corner, 0, 0)) for corner in corners])
 
 
+def is_on(box, truth):
+    """Whether the box is on this object and of about its size.
+
+    After a long run, how tightly it fits varies with the CPU and the weights. Which object it is on does not.
+    """
+    offset = np.subtract(box[:2], truth[:2]) + np.subtract(box[2:], truth[2:]) / 2
+    scale = np.sqrt(np.prod(box[2:]) / np.prod(truth[2:]))
+    return bool((np.abs(offset) < np.divide(truth[2:], 2)).all() and 1 / 1.5 < scale < 1.5)
+
+
 def write_images(folder, frames, pattern="{:04d}.jpg", first=1):
     folder.mkdir(parents=True, exist_ok=True)
     for number, frame in enumerate(frames, first):

@@ -52,7 +52,6 @@ def test_training_lowers_the_loss_on_pairs_that_it_never_saw(recipe, tmp_path):
     recipe = replace(recipe, pairs=480, batch=8, validations=1)
     loop.train(recipe, tmp_path, workers=0)
     before, after = losses_before_and_after(recipe, tmp_path / LAST)
-    print("LOSS", before, after)
     assert after < 0.8 * before
 
 
