@@ -172,19 +172,20 @@ class Seeing(HostBackend):
     ],
     ids=["thin", "thin at the edge", "thin on grass", "frame-sized", "partly outside"],
 )
-def test_awkward_boxes_track(tracker, frames, box, visible):
+@pytest.mark.parametrize("misfit", [1.55, 0.65])
+def test_awkward_boxes_track(tracker, frames, box, visible, misfit):
     ((found, first),) = follow(tracker, [frames[0]] * 2, box)
     assert found and is_on(first, visible)
 
     # A network is wrong about such a box by the same share of every window, and that must not add up.
     windows = []
 
-    def too_large(window):
+    def misjudged(window):
         windows.append(window)
-        w, h = 1.55 * np.multiply(visible[2:], np.divide(window[2:4], windows[0][2:4]))
+        w, h = misfit * np.multiply(visible[2:], np.divide(window[2:4], windows[0][2:4]))
         return window.cx - w / 2, window.cy - h / 2, w, h
 
-    found, last = follow(Tracker(backend=Seeing(too_large)), [frames[0]] * 40, box)[-1]
+    found, last = follow(Tracker(backend=Seeing(misjudged)), [frames[0]] * 40, box)[-1]
     assert found and iou(last, visible) > 0.95
 
 
