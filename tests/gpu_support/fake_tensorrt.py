@@ -421,13 +421,15 @@ def _stages(serialised):
     """Cut a graph at its plugins: a session for the layers before each, then the plugin's node and type."""
     model = onnx.load_from_string(serialised)
     inferred = onnx.shape_inference.infer_shapes(with_correlation(model, "native")).graph
-    kinds = {
-        each.name: each.type.tensor_type.elem_type
-        for each in (*inferred.input, *inferred.value_info, *inferred.output)
+    types = {
+        each.name: each.type.tensor_type for each in (*inferred.input, *inferred.value_info, *inferred.output)
     }
+    kinds = {name: each.elem_type for name, each in types.items()}
+    # Any sizes, but OpenVINO must know the number of axes.
+    shapes = {name: [None] * len(each.shape.dim) for name, each in types.items() if each.HasField("shape")}
 
     def typed(names):
-        return [helper.make_tensor_value_info(name, kinds[name], None) for name in sorted(names)]
+        return [helper.make_tensor_value_info(name, kinds[name], shapes.get(name)) for name in sorted(names)]
 
     stages, remaining = [], list(model.graph.node)
     while remaining:
