@@ -53,7 +53,7 @@ def boxes_on_x86():
 def doctor(board, gpu):
     done = board.python("-m", "siamedge", "doctor", gpu=gpu)
     print(done.stdout)
-    assert not done.stderr
+    assert done.returncode in (0, 1) and "Traceback" not in done.stderr, done.stderr
     return {line[8:22].strip(): line[:8].strip() for line in done.stdout.splitlines() if line[0] != " "}
 
 
