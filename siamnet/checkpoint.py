@@ -53,7 +53,8 @@ def load_checkpoint(path: Path = BUNDLED_CHECKPOINT) -> SiameseNetwork:
         )
     network = build_network(about["family"], about["options"])
     network.load_state_dict(weights)
-    network.settings = about["settings"]
+    # As stored, since they go into the model's identity, which its calibration must go on fitting.
+    network.options, network.settings = about["options"], about["settings"]
     return network.eval()
 
 

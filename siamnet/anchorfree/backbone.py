@@ -1,6 +1,6 @@
 """MobileNetV3-Small without its last stage, at stride 8. Parameters have timm's names, to load its weights."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +9,10 @@ from torch.nn import functional
 from ..pretrained import imagenet_weights
 
 IMAGENET_WEIGHTS = "timm/mobilenetv3_small_100.lamb_in1k"
+IMAGENET_MEAN_BGR = (103.53, 116.28, 123.675)
+IMAGENET_STD_BGR = (57.375, 57.12, 58.395)
+# "small" is the paper's. The other has ReLU throughout and no squeeze-and-excite, for fewer GPU kernels.
+Variant = Literal["small", "small_relu"]
 
 
 class BlockShape(NamedTuple):
@@ -58,11 +62,11 @@ class SqueezeExcite(nn.Module):
 
 
 class SeparableBlock(nn.Module):
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, squeezed: int) -> None:
         super().__init__()
         self.conv_dw = nn.Conv2d(channels, channels, 3, 2, 1, groups=channels, bias=False)
         self.bn1 = TwinNorm(channels)
-        self.se = SqueezeExcite(channels, channels // 2)
+        self.se = SqueezeExcite(channels, squeezed) if squeezed else nn.Identity()
         self.conv_pw = nn.Conv2d(channels, channels, 1, bias=False)
         self.bn2 = TwinNorm(channels)
 
@@ -91,29 +95,31 @@ class InvertedResidual(nn.Module):
         return x + y if self.residual else y
 
 
-def _stage(activation: nn.Module, *shapes: tuple[int, int, int, int, int, int]) -> nn.Sequential:
-    return nn.Sequential(*(InvertedResidual(BlockShape(*shape), activation) for shape in shapes))
-
-
 class MobileNetV3(nn.Module):
     channels = 24 + 48
 
-    def __init__(self) -> None:
+    def __init__(self, variant: Variant = "small") -> None:
         super().__init__()
-        relu, hardswish = nn.ReLU(inplace=True), nn.Hardswish()
+        gated, relu = variant == "small", nn.ReLU(inplace=True)
+        self.activation = deep = nn.Hardswish() if gated else relu
+
+        def stage(activation: nn.Module, *shapes: tuple[int, int, int, int, int, int]) -> nn.Sequential:
+            blocks = (BlockShape(*shape)._replace(squeezed=shape[-1] * gated) for shape in shapes)
+            return nn.Sequential(*(InvertedResidual(block, activation) for block in blocks))
+
         self.conv_stem = nn.Conv2d(3, 16, 3, 2, 1, bias=False)
         self.bn1 = TwinNorm(16)
         self.blocks = nn.Sequential(
-            nn.Sequential(SeparableBlock(16)),
-            _stage(relu, (16, 72, 24, 3, 2, 0), (24, 88, 24, 3, 1, 0)),
+            nn.Sequential(SeparableBlock(16, 8 * gated)),
+            stage(relu, (16, 72, 24, 3, 2, 0), (24, 88, 24, 3, 1, 0)),
             # On ImageNet this stage opens with stride 2.
-            _stage(hardswish, (24, 96, 40, 5, 1, 24), (40, 240, 40, 5, 1, 64), (40, 240, 40, 5, 1, 64)),
-            _stage(hardswish, (40, 120, 48, 5, 1, 32), (48, 144, 48, 5, 1, 40)),
+            stage(deep, (24, 96, 40, 5, 1, 24), (40, 240, 40, 5, 1, 64), (40, 240, 40, 5, 1, 64)),
+            stage(deep, (40, 120, 48, 5, 1, 32), (48, 144, 48, 5, 1, 40)),
         )
 
     def forward(self, x: Tensor, template: bool) -> Tensor:
         """Shallow features, which know where edges are, beside deep ones, which know what things are."""
-        x, outputs = functional.hardswish(self.bn1(self.conv_stem(x), template)), []
+        x, outputs = self.activation(self.bn1(self.conv_stem(x), template)), []
         for stage in self.blocks:
             for block in stage.children():
                 x = block(x, template)

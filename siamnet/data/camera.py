@@ -36,11 +36,11 @@ class Camera:
     def shoot(self, scene: np.ndarray, is_search: bool, enlargement: float) -> np.ndarray:
         """`enlargement` is by how much the scene was blown up from its photograph: it is that coarse already."""
         random, size = self._random, len(scene)
-        colour = colour_change(random, random.choices((0.06, 0.2, 0.4), (70, 22, 8))[0]) @ self._colour
-        if random.random() < 0.05:
-            colour[:3] *= random.uniform(0.3, 0.7)  # in the shade
-        if self._grey:
-            colour[:3] = colour[1]
+        colour = colour_change(random, random.choices((0.06, 0.16, 0.3), (72, 22, 6))[0]) @ self._colour
+        if random.random() < 0.08:
+            colour[:3] *= 2 ** random.uniform(-1.5, 1.2)  # shade, or another exposure
+        if self._grey or (is_search and random.random() < 0.025):  # a camera may switch to night mode
+            colour[:3] = _LUMA @ colour[:3]
         picture = cv2.transform(scene, colour[:3].astype(np.float32))
         if not self._degraded:
             return picture

@@ -55,6 +55,22 @@ def recolour(cutout: np.ndarray, colour: np.ndarray) -> np.ndarray:
     return cv2.transform(cutout, matrix)
 
 
+def repaint(random: Random, cutout: np.ndarray) -> np.ndarray:
+    """The same shape in other clothes: one band of it gets a plainly different color and brightness."""
+    top, bottom = random.choice(((0, 1), (0, 1), (0.15, 0.6), (0.15, 0.6), (0.45, 1)))
+    result = cutout.copy()
+    band = result[int(top * len(result)) : int(bottom * len(result))]
+    *sums, alpha = cv2.sumElems(band)
+    level = 255 * sum(sums) / 3 / (alpha + 1)
+    shift = random.uniform(45, 130) * (1 if random.uniform(70, 170) > level else -1)
+    tint = np.array([random.uniform(-1, 1) for _ in range(3)]) * random.choice((10, 50, 80))
+    colour = np.eye(4)
+    colour[:3, :3] = 0.8 / 3
+    colour[:3, 3] = 0.2 * level + shift + tint - tint.mean()
+    band[:] = recolour(band, colour)
+    return result
+
+
 def paste(scene: np.ndarray, cutout: np.ndarray, window: Window) -> None:
     """Draw the cut-out as `window`, in the cut-out's own pixels, sees it."""
     size = len(scene)

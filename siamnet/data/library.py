@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runtime.geometry import Box
+from runtime.geometry import Box, iou
 
 from .sources import Skips, Source
 from .store import Store
 
 _LOOKALIKE_CANDIDATES = 256
+_NEIGHBORS = 8  # rows on each side
+_MIN_SCENE_SIDE = 64  # px
 _LARGE_SHARE = 0.3  # of a still's area: past this, the padding around the picture gives the answer away
 
 
@@ -38,6 +40,14 @@ class Subject(NamedTuple):
         return cutout if cutout.size else None
 
     @property
+    def neighbors(self) -> list["Subject"]:
+        """Other objects of the same picture, which are often of the same class."""
+        rows = np.arange(max(self.row - _NEIGHBORS, 0), min(self.row + _NEIGHBORS, len(self.store.objects)))
+        objects, own = self.store.objects[rows], self.store.objects[self.row]
+        shared = objects["image"]["offset"] == own["image"]["offset"]
+        return [Subject(self.store, row) for row in rows[shared & (iou(objects["box"], own["box"]) < 0.2)]]
+
+    @property
     def fills_picture(self) -> bool:
         height, width = self.picture.shape[:2]
         return self.box[2] * self.box[3] > _LARGE_SHARE * width * height
@@ -47,6 +57,7 @@ class Library:
     def __init__(self, sources: Sequence[Source]) -> None:
         self._stores = [Store(source) for source in sources]
         self._weights = [source.weight for source in sources]
+        self._max_gaps = [source.max_gap for source in sources]
         # Each track's rows are consecutive: these are their bounds.
         self._bounds = [
             np.flatnonzero(np.diff(store.objects["track"], prepend=-1, append=-1)) for store in self._stores
@@ -77,6 +88,7 @@ class Library:
         """Two sights of one object, up to `max_gap` stored frames apart. A still gives the same sight twice."""
         index = random.choices(range(len(self._stores)), self._weights)[0]
         store, bounds = self._stores[index], self._bounds[index]
+        max_gap = min(max_gap, self._max_gaps[index])
         for _ in range(4):
             track = random.randrange(len(bounds) - 1)
             start, stop = int(bounds[track]), int(bounds[track + 1])
@@ -85,6 +97,14 @@ class Library:
                 break
         nearby = range(max(start, first.row - max_gap), min(stop, first.row + max_gap + 1))
         return first, Subject(store, random.choice(nearby))
+
+    def draw_scene(self, random: Random) -> np.ndarray:
+        """A picture to use as a background. Crops that show only one object are avoided."""
+        for _ in range(4):
+            picture = self.draw(random)[0].picture
+            if min(picture.shape[:2]) >= _MIN_SCENE_SIDE:
+                break
+        return picture
 
     def other_cutout(self, random: Random, target: Subject, alike: bool) -> np.ndarray | None:
         """Another object than the target: any, or the most alike of a random few. None if there is none."""

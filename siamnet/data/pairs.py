@@ -17,8 +17,9 @@ from runtime.framing import Framing
 from runtime.geometry import Box, Window
 
 from .camera import Camera, colour_change
-from .cutouts import deform, extent, paste, random_pose, recolour
+from .cutouts import deform, extent, paste, random_pose, recolour, repaint
 from .library import Library, Subject
+from .overlays import random_overlay
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class PairOptions:
     tiny: float = 0.16  # the target is framed as one of 4 to 20 px would be
     absent: float = 0.14
     occluded: float = 0.2
+    overlaid: float = 0.05  # a crosshair or text is burnt in, and stays where the target was
+    at_edge: float = 0.08  # the frame ends near the target, or cuts it
     lookalikes: float = 0.75  # of composed pairs
     mirrored: float = 0.12  # in one view only
     grey: float = 0.15
@@ -77,26 +80,42 @@ class PairMaker:
         first, second = self._library.draw(random, options.max_gap)
         present, part = not self._chance(options.absent), self._chance(options.parts)
         self._pretended_size = 4 + 16 * random.random() ** 0.7 if self._chance(options.tiny) else math.inf
+        # An absent target is either replaced by others, or hidden in a scene that stays as it was.
+        hidden = not present and self._chance(0.35)
+        present |= hidden
         masked = first.cutout is not None and second.cutout is not None
         share = options.composed / 2 if part or first != second else options.composed
+        needs_backdrop = first.fills_picture and not (part and first == second)
         if self._chance(options.regions):
-            template, search = self._region(first.picture)
+            template, search = self._region(self._library.draw_scene(random))
             present = True
-        elif masked and (self._chance(share) or (share and not part and first.fills_picture)):
+        elif masked and (self._chance(share) or (share and needs_backdrop)):
             template, search = self._compose(first, second, present, part)
         else:
             template, search = self._photograph(first, second, present, part and first == second)
-        if self._chance(options.occluded):
+        if hidden:
+            self._hide(search)
+            present = False
+        elif self._chance(options.occluded):
             self._occlude(search, first)
         if self._chance(options.occluded / 5):
             self._occlude(template, first)
-        if not present and self._chance(0.06):
+        if self._chance(options.at_edge):
+            search, in_view = self._cut_by_frame_edge(search, 1.2)
+            present &= in_view
+        if self._chance(options.at_edge / 3):
+            template, _ = self._cut_by_frame_edge(template, 0.0)
+        if not present and self._chance(0.04):
             search.scene[:] = random.choice((0, 0, 255, random.randrange(256)))
 
         camera = Camera(random, self._chance(options.grey), self._chance(options.degraded))
         template_crop = camera.shoot(template.scene, False, template.enlargement)
         search_crop = camera.shoot(search.scene, True, search.enlargement)
         x, y, w, h = search.box
+        if self._chance(options.overlaid):
+            draw, reach = random_overlay(random), 0.3 * len(search_crop)
+            draw(template_crop, *(len(template_crop) / 2 + random.gauss(0, 2) for _ in range(2)))
+            draw(search_crop, *(len(search_crop) / 2 + random.uniform(-reach, reach) for _ in range(2)))
         flip = self._chance(0.5)
         if flip:
             search_crop, x = cv2.flip(search_crop, 1), len(search_crop) - x - w
@@ -147,11 +166,25 @@ class PairMaker:
             boxes = [(cx - side * stretch / 2, cy - side / stretch / 2, side * stretch, side / stretch)] * 2
         template = self._view_of(first.picture, boxes[0], False)
         if not present:
+            if neighbor := self._distant_neighbor(first):
+                return template, self._view_of(first.picture, neighbor.box, True)
             other = self._library.draw(random)[0]
             if other.store is not first.store or other.picture.ctypes.data != first.picture.ctypes.data:
                 return template, self._view_of(other.picture, other.box, True)
             return template, _View(self._backdrop(True), template.box)
         return template, self._view_of(second.picture, boxes[1], True)
+
+    def _distant_neighbor(self, target: Subject) -> Subject | None:
+        """Another object of the target's picture, around which a search crop does not reach the target."""
+        x, y, w, h = target.box
+        distant = []
+        for other in target.neighbors:
+            left, top, width, height = other.box
+            window = self._framing._replace(min_side=0).search_window(0, 0, width, height)
+            gaps = abs(left + width / 2 - x - w / 2), abs(top + height / 2 - y - h / 2)
+            if gaps[0] > window.width or gaps[1] > window.height:
+                distant.append(other)
+        return self._random.choice(distant) if distant else None
 
     def _region(self, picture: np.ndarray) -> tuple[_View, _View]:
         random, (height, width) = self._random, picture.shape[:2]
@@ -189,7 +222,7 @@ class PairMaker:
     def _place(self, stretch: float) -> tuple[np.ndarray, Window]:
         """A random picture, and a search crop's worth of it."""
         random = self._random
-        picture = self._library.draw(random)[0].picture
+        picture = self._library.draw_scene(random)
         height, width = picture.shape[:2]
         side = min(width, height, 400) * random.uniform(0.3, 0.9) / max(stretch, 1 / stretch) ** 0.5
         sides = side * stretch, side / stretch
@@ -218,7 +251,7 @@ class PairMaker:
         light = colour_change(random, 0.12)
         light[:3] *= 1 - haze
         light[:3, 3] += haze * np.array(cv2.mean(scenes[0])[:3])
-        others = self._companions(first, present)
+        others = self._companions(first)
         pose = options.pose * random.choice((0.6, 1, 1.4, 2))
         top_share = random.choice((0.16, 0.16, 0.2, 0.35, 0.55)) if part and height > 1.3 * width else 1
 
@@ -236,16 +269,18 @@ class PairMaker:
                 box = (0, 0, target.shape[1], target.shape[0])
             box = _padded(box, margins)
             window = self._window(box, is_search)
-            for other in others if is_search else others[: self._chance(0.25)]:
-                self._paste_beside(scene, recolour(other, light), target, window, not is_search or present)
+            shown = [recolour(other, light) for other in others[: None if is_search else self._chance(0.35)]]
+            in_front = shown and self._chance(0.25)
+            for other in shown[bool(in_front) :]:
+                self._paste_beside(scene, other, target, window, not is_search or present)
             if present or not is_search:
                 paste(scene, target, window)
+            if in_front:
+                self._paste_beside(scene, shown[0], target, window, not is_search or present)
             views.append(_View(scene, _as_seen(box, window, len(scene))))
-        if self._chance(0.06):
-            views[1] = self._cut_by_frame_edge(views[1])
         return views[0], views[1]
 
-    def _companions(self, target: Subject, present: bool) -> list[np.ndarray]:
+    def _companions(self, target: Subject) -> list[np.ndarray]:
         random = self._random
         if not self._chance(self._options.lookalikes):
             return []
@@ -253,11 +288,12 @@ class PairMaker:
             self._library.other_cutout(random, target, self._chance(0.8)) for _ in range(random.randint(1, 3))
         )
         others = [other for other in found if other is not None]
-        if self._chance(0.25) and present:
+        if beside := [other.cutout for other in target.neighbors if other.cutout is not None]:
+            others[:1] = [random.choice(beside)]
+        if self._chance(0.35):
             assert target.cutout is not None
-            twin = np.eye(4)[[*random.choice(((1, 2, 0), (2, 0, 1), (2, 1, 0))), 3]]
-            twin[:3] *= random.choice((0.55, 0.7, 1.4, 1.8))
-            others.append(recolour(deform(random, target.cutout, 1.5), twin))
+            others[-1:] = [deform(random, repaint(random, target.cutout), 1.2)]
+        random.shuffle(others)
         return [cv2.flip(other, 1) if self._chance(0.5) else other for other in others]
 
     def _paste_beside(
@@ -267,12 +303,31 @@ class PairMaker:
         random = self._random
         height, width = target.shape[:2]
         spread = 0.36 if len(scene) == self._framing.search_size else 0.6
+        if keep_clear and self._chance(0.3):  # shoulder to shoulder
+            x, y = 0.5 + random.choice((-1, 1)) * random.uniform(0.55, 1.05), random.gauss(0.5, 0.2)
+            x, y = (x, y) if self._chance(0.75) else (y, x)
+            _paste_at(scene, other, window, x * width, y * height, math.exp(random.gauss(0, 0.12)))
+            return
         for _ in range(4):
             x = window.cx + random.uniform(-spread, spread) * window.width
             y = window.cy + random.uniform(-spread, spread) * window.height
             if not keep_clear or max(abs(x / width - 0.5), abs(y / height - 0.5)) > 0.55:
                 _paste_at(scene, other, window, x, y, math.exp(random.gauss(0, 0.18)))
                 return
+
+    def _hide(self, view: _View) -> None:
+        """Cover the whole target with a piece of another picture."""
+        random = self._random
+        x, y, w, h = view.box
+        cover = self._backdrop(True, self._place(1))
+        if self._chance(0.35):
+            # Most things that hide a target share its scene's colors.
+            tone = np.full_like(cover, cv2.mean(view.scene)[:3])
+            cover = cv2.addWeighted(cover, share := random.uniform(0, 0.6), tone, 1 - share, 0)
+        left, top, right, bottom = (random.uniform(-0.05, 0.7) for _ in range(4))
+        rows = slice(max(round(y - top * h), 0), max(round(y + h + bottom * h), 0))
+        columns = slice(max(round(x - left * w), 0), max(round(x + w + right * w), 0))
+        view.scene[rows, columns] = cover[rows, columns]
 
     def _occlude(self, view: _View, target: Subject) -> None:
         """Cover one side of the target with an object, or cross it with a post. Its box stays whole."""
@@ -292,22 +347,22 @@ class PairMaker:
         region = np.s_[band] if axis else np.s_[:, band]
         view.scene[region] = texture[region]
 
-    def _cut_by_frame_edge(self, view: _View) -> _View:
-        """Repeat a row or column outwards, as the crop does where the frame ends, and clip the box to it."""
-        random, (scene, box, _) = self._random, view
-        axis, near, far = random.randrange(2), list(box[:2]), [box[0] + box[2], box[1] + box[3]]
-        lines = scene if axis else scene.swapaxes(0, 1)
-        depth = box[axis + 2] * random.uniform(-0.6, 0.4)
-        if self._chance(0.5):
-            edge = min(max(round(near[axis] + depth), 0), len(lines) - 1)
-            lines[:edge], near[axis] = lines[edge], max(near[axis], edge) if edge else near[axis]
-        else:
-            edge = min(max(round(far[axis] - depth), 1), len(lines))
-            lines[edge:], far[axis] = (
-                lines[edge - 1],
-                min(far[axis], edge) if edge < len(lines) else far[axis],
-            )
-        return _View(scene, (near[0], near[1], max(far[0] - near[0], 1), max(far[1] - near[1], 1)))
+    def _cut_by_frame_edge(self, view: _View, deepest: float) -> tuple[_View, bool]:
+        """End the frame up to `deepest` box sizes into the target. Also says if enough of it is left to find."""
+        random, (scene, box, enlargement) = self._random, view
+        axis, backwards, size = random.randrange(2), self._chance(0.5), len(scene)
+        lines = (scene if axis else scene.swapaxes(0, 1))[:: -1 if backwards else 1]
+        length = box[axis + 2]
+        start = size - box[axis] - length if backwards else box[axis]
+        depth = random.uniform(-0.7, deepest)
+        depth += 0.3 * (0.6 < depth < 0.9)  # in between, the target is neither plainly there nor gone
+        edge = min(max(round(start + depth * length), 0), size - 1)
+        # Outside a frame, a crop shows either the mean color or the edge repeated.
+        lines[:edge] = lines[edge] if self._chance(0.4) else np.rint(cv2.mean(scene)[:3])
+        cut = min(max(edge - start, 0), length - 1) if edge else 0
+        sides = list(box)
+        sides[axis], sides[axis + 2] = box[axis] + cut * (not backwards), length - cut
+        return _View(scene, (sides[0], sides[1], sides[2], sides[3]), enlargement), cut < 0.75 * length
 
 
 def _paste_at(

@@ -1,6 +1,7 @@
 """Readers that turn each labelled format into pictures with objects."""
 
 import json
+import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -16,6 +17,9 @@ from benchmarks.datasets import read_dataset
 from runtime.geometry import Box
 from runtime.video import IMAGE_SUFFIXES
 
+from .silhouette import PERSON_SIZE, person_mask
+
+_MIN_VISIBILITY = 0.6
 _VOC_OUTLINE = (192, 224, 224)  # the BGR colour that VOC draws around each instance
 
 
@@ -31,6 +35,7 @@ class Source:
     frames_per_clip: int = 64
     exclude: list[str] = field(default_factory=list)  # names of clips or folders to leave out
     clips: bool = False  # masks: each folder is one object's video
+    max_gap: int = 10_000  # stored frames between a pair's views, where the recipe's limit is too long
 
 
 class Label(NamedTuple):
@@ -96,6 +101,32 @@ def read_videos(source: Source, skips: Skips) -> Iterator[Picture]:
             frames = ((index, frame) for index, frame in loaded if frame is not None)
         for index, frame in frames:
             yield Picture(frame, [Label(tuple(sequence.boxes[index]))], sequence.name)
+
+
+def read_mot(source: Source, skips: Skips) -> Iterator[Picture]:
+    """MOTChallenge's sequences. Each pedestrian is one clip, of the frames in which most of them is in view."""
+    for truth in sorted(Path(source.path).glob("*/gt/gt.txt")):
+        folder = truth.parent.parent
+        if folder.name in source.exclude:
+            continue
+        rows = np.loadtxt(truth, delimiter=",", ndmin=2, encoding="utf-8-sig")
+        paths = {int(path.stem): path for path in _images(source, folder / "img1")}
+        rows = rows[np.isin(rows[:, 0], list(paths)) & (rows[:, 6] > 0)]
+        rows = rows[(rows[:, 8] > _MIN_VISIBILITY) | (rows[:, 8] < 0)]  # MOT15 has -1 for unknown
+        for person in np.unique(rows[:, 1]):
+            track = rows[rows[:, 1] == person]
+            track = track[track[:, 0].argsort()]
+            for frame, _, x, y, w, h in track[:: math.ceil(len(track) / source.frames_per_clip), :6]:
+                if (pixels := _load(paths[int(frame)], skips)) is not None:
+                    yield Picture(pixels, [Label((x - 1, y - 1, w, h))], f"{folder.name}/{person}")
+
+
+def read_reid(source: Source, skips: Skips) -> Iterator[Picture]:
+    """Crops of standing people, named as in Market-1501: the identity comes before the first underscore."""
+    for path in _images(source, Path(source.path)):
+        if (pixels := _load(path, skips, cv2.IMREAD_COLOR)) is not None:
+            pixels = cv2.resize(pixels, PERSON_SIZE, interpolation=cv2.INTER_AREA)
+            yield Picture(pixels, [_masked(person_mask(pixels))], path.name.partition("_")[0])
 
 
 def read_masks(source: Source, skips: Skips) -> Iterator[Picture]:
@@ -217,6 +248,8 @@ def _numbers(values: list, count: int) -> list[float]:
 
 READERS: dict[str, Callable[[Source, Skips], Iterator[Picture]]] = {
     "video": read_videos,
+    "mot": read_mot,
+    "reid": read_reid,
     "masks": read_masks,
     "voc": read_voc,
     "coco": read_coco,

@@ -17,7 +17,7 @@ from runtime import frames, video
 from runtime.files import cache_folder, code_digest, file_state, whole_folder
 from runtime.frames import describe_frame
 
-from . import sources
+from . import silhouette, sources
 from .sources import READERS, Label, Skips, Source, files_under
 
 CUTOUT_SIDE = 64  # px: the square root of a stored cut-out's area
@@ -63,10 +63,10 @@ class Store:
 
 def _fingerprint(source: Source) -> str:
     """Changes when a setting, any file, or the code that decodes them does."""
-    readers = [Path(module.__file__ or "") for module in (sources, frames, video.recording)]
+    readers = [Path(module.__file__ or "") for module in (sources, silhouette, frames, video.recording)]
     code = code_digest(Path(__file__), Path(datasets.__file__).parent, *readers)
     digest = hashlib.sha256(
-        repr((_LAYOUT_VERSION, code, cv2.__version__, replace(source, weight=1))).encode()
+        repr((_LAYOUT_VERSION, code, cv2.__version__, replace(source, weight=1, max_gap=0))).encode()
     )
     roots = [Path(name).resolve() for name in (source.path, source.labels) if name]
     if source.format == "video":  # its frames may lie outside the folder, and other files inside it

@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -24,6 +24,7 @@ from ..data.library import Library
 from ..data.pairs import Pair, PairMaker
 from ..families import build_network
 from ..network import SiameseNetwork
+from .distillation import Distillation
 from .optimizers import make_optimizer, set_rate
 from .processes import joined_processes, keep_freed_memory, one_process_a_machine_first
 from .recipe import Recipe
@@ -129,6 +130,10 @@ def train(
             if validation and recipe.start not in _UNTRAINED and not progress.step:
                 validate()  # fine-tuning has to beat the weights that it starts from
         _set_training(network)
+        distillation = None
+        if recipe.distilled:
+            teacher = _starting_network(replace(recipe, network={}))
+            distillation = Distillation(teacher.to(device), network, recipe.distilled)
         model = nn.parallel.DistributedDataParallel(network) if processes > 1 else network
         bar = tqdm(
             total=steps * step_pairs,
@@ -142,7 +147,7 @@ def train(
         for batch in loader:
             progress.step += 1
             set_rate(optimizer, recipe.schedule, progress.step / steps)
-            loss = _learn(model, network, optimizer, [part.to(device) for part in batch])
+            loss = _learn(model, network, optimizer, [part.to(device) for part in batch], distillation)
             if not leader:
                 continue
             progress.losses.append(loss)
@@ -160,7 +165,11 @@ def train(
 
 
 def _learn(
-    model: nn.Module, network: SiameseNetwork, optimizer: torch.optim.Optimizer, batch: list[Tensor]
+    model: nn.Module,
+    network: SiameseNetwork,
+    optimizer: torch.optim.Optimizer,
+    batch: list[Tensor],
+    distillation: Distillation | None,
 ) -> float:
     templates, images, corners, present = batch
     # bfloat16 has float32's range, so the loss needs no scaling. On a CPU it is slower than float32.
@@ -168,6 +177,8 @@ def _learn(
     with torch.autocast(images.device.type, torch.bfloat16, mixed):
         maps = model(templates, images)
     loss = network.loss(maps.float(), corners, present)
+    if distillation:
+        loss = loss + distillation.loss(templates, images)
     network.zero_grad()
     loss.backward()
     if not nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM).isfinite():
@@ -212,16 +223,25 @@ def _starting_network(recipe: Recipe) -> SiameseNetwork:
         network = build_network(recipe.family, recipe.network)
         if recipe.start == "imagenet":
             network.load_imagenet()
-    elif recipe.network:
-        raise ValueError(
-            f"the recipe starts from {recipe.start}, whose network is fixed; remove its [network]"
-        )
     else:
         network = load_checkpoint(start)
+        if recipe.network:
+            network = _rebuilt(network, recipe.network)
     if recipe.family not in (Recipe.family, network.family):
         raise ValueError(f"the recipe's `family` is {recipe.family}, but {recipe.start} is {network.family}")
     network.settings = {**network.settings, **recipe.tracking}
     Tracker(backend=TorchBackend(network.eval()))  # a bad setting is refused now, not after the training
+    return network
+
+
+def _rebuilt(source: SiameseNetwork, options: dict) -> SiameseNetwork:
+    """A network with some other options, which starts from every tensor of `source` that still fits."""
+    network = build_network(source.family, {**source.options, **options})
+    shapes = {name: tensor.shape for name, tensor in network.state_dict().items()}
+    fitting = {
+        name: tensor for name, tensor in source.state_dict().items() if shapes.get(name) == tensor.shape
+    }
+    network.load_state_dict(fitting, strict=False)
     return network
 
 

@@ -42,6 +42,7 @@ class Recipe:
     validation_frames: int = 300  # of each sequence
     family: str = "anchorfree"
     start: str = "imagenet"  # or "random", "bundled" or a checkpoint's path
+    distilled: list[str] = field(default_factory=list)  # glob patterns of modules that imitate the start's
     pairs: int = 100_000
     batch: int = 32  # pairs in each process
     validations: int = 10
