@@ -15,7 +15,7 @@ HEADLESS ?= $(shell $(PYTHON) -c 'import ctypes, sys; sys.platform == "linux" an
 PLATFORM := $(EXTRA)$(if $(filter cpu-yes gpu-yes,$(EXTRA)-$(HEADLESS)),-headless)
 OTHER_OPENCV = opencv-python$(if $(filter %-headless,$(PLATFORM)),,-headless)
 
-.PHONY: demo test test-jetson lint
+.PHONY: demo test test-jetson lint links
 
 demo: .venv/$(PLATFORM).installed
 ifneq ($(EXTRA),cpu)
@@ -25,16 +25,22 @@ else ifeq ($(filter 11 12,$(DRIVER_CUDA)),$(or $(DRIVER_CUDA),none))
 endif
 	$(BIN)/siamedge demo
 
-test: .venv/dev.installed
+test: .venv/dev.installed links
 	$(BIN)/python -m pytest -q
 
 test-jetson: .venv/dev.installed
 	$(BIN)/python -m pytest -v -s tests/jetson/on_emulated_orin.py
 
-lint: .venv/dev.installed
+lint: .venv/dev.installed links
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Type checkers and editors run no import hooks, so links show them the layout of an installed wheel.
+links: .venv/dev.installed
+	@for name in benchmarks calib export runtime; do ln -sfn ../$$name siamedge/$$name; done
+	@mkdir -p .venv/links && ln -sfn ../../siamedge .venv/links/siamedge && ln -sfn ../../alias .venv/links/runtime
+	@for site in .venv/lib/*/site-packages; do echo "$(CURDIR)/.venv/links" > $$site/siamedge-links.pth; done
 
 # The platforms' ONNX Runtime builds overwrite each other, so a change of platform starts from an empty venv.
 # JetPack's OpenCV and TensorRT are system packages.

@@ -10,12 +10,12 @@ from typing import Any, Protocol
 import cv2
 import numpy as np
 
-import runtime
-from runtime.backends import fastest_backend, open_backend
-from runtime.files import code_digest, contents_digest
-from runtime.geometry import Box
-from runtime.model import BUNDLED_MODEL, MANIFEST, Model, engine_cache_folder, load_model
-from runtime.video.recording import silence_opencv
+from siamedge import runtime
+from siamedge.files import code_digest, contents_digest
+from siamedge.runtime.backends import fastest_backend, open_backend
+from siamedge.runtime.geometry import Box
+from siamedge.runtime.model import BUNDLED_MODEL, MANIFEST, Model, engine_cache_folder, load_model
+from siamedge.runtime.video.recording import silence_opencv
 
 GPU_BACKENDS = ("tensorrt", "onnxruntime-cuda")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from runtime.outputs import Outputs
+from siamedge.outputs import Outputs
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Time our correlation kernel against cuDNN's grouped convolution: python -m benchmarks.gpu_kernel
+"""Time our correlation kernel against cuDNN's grouped convolution: python -m siamedge.benchmarks.gpu_kernel
 
 It needs a GPU and onnxruntime-gpu with cuDNN, but not TensorRT. It has not yet been run on a GPU.
 Each side replays a CUDA graph of back-to-back runs, so neither pays for Python or for copies.
@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from onnx import helper
 
-from runtime.cuda.correlation import CorrelationKernel, Geometry
-from runtime.cuda.driver import Buffer, Stream, current, open_gpu
-from runtime.errors import BackendError
-from runtime.libraries import import_onnxruntime
+from siamedge.runtime.cuda.correlation import CorrelationKernel, Geometry
+from siamedge.runtime.cuda.driver import Buffer, Stream, current, open_gpu
+from siamedge.runtime.errors import BackendError
+from siamedge.runtime.libraries import import_onnxruntime
 
 onnxruntime = import_onnxruntime()
 

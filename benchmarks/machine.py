@@ -11,7 +11,7 @@ from typing import Any
 
 import cv2
 
-from runtime.cuda.driver import gpu_present, open_gpu
+from siamedge.runtime.cuda.driver import gpu_present, open_gpu
 
 _LIBRARIES = ("siamedge", "numpy", "onnxruntime", "onnxruntime-gpu", "openvino", "tensorrt", "cuda-bindings")
 

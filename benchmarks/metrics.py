@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from runtime.geometry import iou
+from siamedge.runtime.geometry import iou
 
 OVERLAP_THRESHOLDS = np.linspace(0, 1, 21)
 

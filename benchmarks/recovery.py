@@ -1,6 +1,6 @@
 """How honest a tracker is about a lost target, and how well it finds one again.
 
-python -m benchmarks.recovery DATASET [--model DIR]
+python -m siamedge.benchmarks.recovery DATASET [--model DIR]
 """
 
 import argparse
@@ -13,10 +13,9 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from runtime import Tracker
-from runtime.geometry import iou
-
-from .datasets import Sequence, read_dataset
+from siamedge import Tracker
+from siamedge.datasets import Sequence, read_dataset
+from siamedge.runtime.geometry import iou
 
 TRACKED, HIDDEN, ALLOWED = 10, 20, 30  # frames: before the target is hidden, while it is, and to find it in
 UNRELATED = 40  # frames of another clip

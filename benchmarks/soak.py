@@ -1,6 +1,6 @@
 """Track for a long time, through losses and restarts, and print memory and time as it goes.
 
-python -m benchmarks.soak [--frames N] [--model DIR]
+python -m siamedge.benchmarks.soak [--frames N] [--model DIR]
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from runtime import Tracker
+from siamedge import Tracker
 
 from .speed import footage
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runtime import Tracker
-from runtime.backends.base import Backend
-from runtime.geometry import Box, iou
+from siamedge import Tracker
+from siamedge.runtime.backends.base import Backend
+from siamedge.runtime.geometry import Box, iou
 
 MIN_OVERLAP = 0.8
 MAX_SCORE_GAP = 0.08

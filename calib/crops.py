@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from runtime import MultiTracker
-from runtime.backends.base import Backend
-from runtime.frames import Frame
-from runtime.geometry import Window
+from siamedge import MultiTracker
+from siamedge.runtime.backends.base import Backend
+from siamedge.runtime.frames import Frame
+from siamedge.runtime.geometry import Window
 
 from .footage import Clip, spread
 from .running import Feed

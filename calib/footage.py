@@ -9,12 +9,18 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 
-from benchmarks.datasets import read_dataset
-from runtime import Tracker
-from runtime.backends.base import Backend
-from runtime.frames import describe_frame
-from runtime.geometry import Box, iou
-from runtime.video.recording import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Recording, list_files, read_frames
+from siamedge import Tracker
+from siamedge.datasets import read_dataset
+from siamedge.runtime.backends.base import Backend
+from siamedge.runtime.frames import describe_frame
+from siamedge.runtime.geometry import Box, iou
+from siamedge.runtime.video.recording import (
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    Recording,
+    list_files,
+    read_frames,
+)
 
 _THUMBNAIL = 256  # px
 _TARGET_SIDES = (0.03, 0.4)  # of the frame's shorter side

@@ -11,10 +11,11 @@ import numpy as np
 import onnx
 from tqdm import tqdm
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP
-from runtime.backends.base import Backend
-from runtime.model import Model, check_destination, save_model
-from runtime.outputs import Outputs
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.model_writer import check_destination, save_model
+from siamedge.outputs import Outputs
+from siamedge.runtime.backends.base import Backend
+from siamedge.runtime.model import Model
 
 from .agreement import Agreement, Trial, compare_tracking
 from .crops import record_crops

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from runtime.model import Model
+from siamedge.runtime.model import Model
 
 from .running import BRANCHES, Feed, open_graph
 

@@ -12,9 +12,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from runtime.backends.base import HostBackend
-from runtime.libraries import import_onnxruntime, import_openvino, onnxruntime_aborts
-from runtime.model import Model, ModelSpec
+from siamedge.runtime.backends.base import HostBackend
+from siamedge.runtime.libraries import import_onnxruntime, import_openvino, onnxruntime_aborts
+from siamedge.runtime.model import Model, ModelSpec
 
 BRANCHES = ("template", "search")
 

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from runtime import Tracker
-from runtime.geometry import Box
-from runtime.video import open_source
+from siamedge import Tracker
+from siamedge.runtime.geometry import Box
+from siamedge.runtime.video import open_source
 
 GAIN = 4.0  # degrees a second for each degree of error; keep it under 0.5 / (the loop's delay in seconds)
 MAX_RATE = 60.0  # degrees a second

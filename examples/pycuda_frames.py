@@ -10,7 +10,7 @@ import cv2
 import pycuda.autoprimaryctx  # noqa: F401  (pycuda.autoinit works too, at the cost of a wait and a copy)
 from pycuda import gpuarray
 
-from runtime import Tracker
+from siamedge import Tracker
 
 
 def main(video: str, first_box: str) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from runtime.cuda.correlation import Geometry
+from siamedge.runtime.cuda.correlation import Geometry
 
 Form = Literal["portable", "plugin", "native", "conv"]
 

@@ -11,14 +11,16 @@ from typing import Any, NamedTuple
 import onnx
 from tqdm import tqdm
 
-from export.half import to_half
-from runtime.cuda import cropping
-from runtime.cuda.driver import current, open_gpu, require
-from runtime.cuda.engine import PROFILES
-from runtime.cuda.kernels import load_module
-from runtime.cuda.library import TENSORRT, TENSORRT_RTX, Library, load_library
-from runtime.errors import BackendError
-from runtime.files import cache_folder, whole_file
+from siamedge.files import whole_file
+from siamedge.runtime.cuda import cropping
+from siamedge.runtime.cuda.driver import current, open_gpu, require
+from siamedge.runtime.cuda.engine import PROFILES
+from siamedge.runtime.cuda.kernels import load_module
+from siamedge.runtime.cuda.library import TENSORRT, TENSORRT_RTX, Library, load_library
+from siamedge.runtime.errors import BackendError
+from siamedge.runtime.model import cache_folder
+
+from .half import to_half
 
 _STRONG_TYPING_COMPLETE = (10, 12)
 _WEAK_TYPING_FLAGS = {"fp32": (), "fp16": ("FP16",), "int8": ("FP16", "INT8")}

@@ -1,26 +1,25 @@
 """Engines prove themselves in a fresh process: a crash there is survived, and no builder state helps them."""
 
 import json
-import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP
-from calib.agreement import compare_tracking
-from calib.running import open_reference
-from runtime.backends.base import Backend
-from runtime.backends.tensorrt import TensorRTBackend
-from runtime.errors import BackendError
-from runtime.frames import describe_frame
-from runtime.geometry import Window
-from runtime.model import Model, load_model
-from runtime.video import read_frames
+from siamedge.calib.agreement import compare_tracking
+from siamedge.calib.running import open_reference
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.fresh_process import run_python
+from siamedge.runtime.backends.base import Backend
+from siamedge.runtime.backends.tensorrt import TensorRTBackend
+from siamedge.runtime.errors import BackendError
+from siamedge.runtime.frames import describe_frame
+from siamedge.runtime.geometry import Window
+from siamedge.runtime.model import Model, load_model
+from siamedge.runtime.video import read_frames
 
-_COMMAND = [sys.executable, "-m", "export.engine_check"]
+_MODULE = __name__
 _MAX_BATCH_ERROR = 0.25  # relative; loose, because INT8 kernels for different batches round differently
 
 
@@ -31,8 +30,7 @@ class Proof(NamedTuple):
 
 def prove_engines(engines: Model, reference: Model) -> Proof:
     """Raise BackendError unless `engines` track the bundled clip as `reference` does on the CPU."""
-    command = [*_COMMAND, str(engines.folder.resolve()), str(reference.folder.resolve())]
-    child = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    child = run_python("-m", _MODULE, engines.folder.resolve(), reference.folder.resolve())
     if child.returncode:
         last_words = child.stderr.strip().rpartition("\n")[2]
         reason = f"they crashed with signal {-child.returncode}" if child.returncode < 0 else last_words

@@ -9,24 +9,18 @@ from typing import Literal, NamedTuple, get_args
 
 import onnx
 
-from calib import quantize_model
-from calib.lint import check_qdq
-from calib.running import BRANCHES
-from export.correlation import with_correlation
-from export.engine_builder import Toolchain, build_plan, open_toolchain
-from export.engine_check import Proof, prove_engines
-from export.half import QUANTISERS
-from runtime.errors import BackendError
-from runtime.model import (
-    BUNDLED_MODEL,
-    MANIFEST,
-    Model,
-    ModelSpec,
-    check_destination,
-    engine_cache_folder,
-    save_model,
-)
-from runtime.outputs import Outputs
+from siamedge.calib import quantize_model
+from siamedge.calib.lint import check_qdq
+from siamedge.calib.running import BRANCHES
+from siamedge.model_writer import check_destination, save_model
+from siamedge.outputs import Outputs
+from siamedge.runtime.errors import BackendError
+from siamedge.runtime.model import BUNDLED_MODEL, MANIFEST, Model, ModelSpec, engine_cache_folder
+
+from .correlation import with_correlation
+from .engine_builder import Toolchain, build_plan, open_toolchain
+from .engine_check import Proof, prove_engines
+from .half import QUANTISERS
 
 CorrelationForm = Literal["plugin", "native"]
 PRECISIONS = ("fp32", "fp16", "int8")

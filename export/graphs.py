@@ -12,10 +12,11 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from runtime.model import Model, ModelSpec, check_destination, save_model
-from runtime.outputs import Outputs
-from siamnet.checkpoint import describe
-from siamnet.network import SiameseNetwork
+from siamedge.model_writer import check_destination, save_model
+from siamedge.models.checkpoint import describe
+from siamedge.models.network import SiameseNetwork
+from siamedge.outputs import Outputs
+from siamedge.runtime.model import Model, ModelSpec
 
 from .correlation import with_correlation
 

@@ -6,7 +6,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, compose, helper, numpy_helper
 
-from runtime.model import Model, ModelSpec, save_model
+from siamedge.model_writer import save_model
+from siamedge.runtime.model import Model, ModelSpec
 
 _FRAMING = {"context": 0.5, "aspect_power": 0.0}  # a folder without these cannot be opened
 _SPEC = ModelSpec("nanotrack", "nanotrack-v2", 127, 255, 16, (48, 8, 8), (6, 16, 16), _FRAMING)

@@ -1,18 +1,27 @@
 """What ships on the robot. Imports are relative, so this folder can be copied into another package."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from .errors import BackendError, ModelError
-
-if TYPE_CHECKING:
-    from .tracker import MultiTracker, Tracker
-
+_MODULE_OF = {
+    "BackendError": ".errors",
+    "ModelError": ".errors",
+    "MultiTracker": ".tracker",
+    "Tracker": ".tracker",
+}
 __all__ = ["BackendError", "ModelError", "MultiTracker", "Tracker"]
 
+if TYPE_CHECKING:
+    from .errors import BackendError, ModelError
+    from .tracker import MultiTracker, Tracker
+elif __name__ == "runtime" and (Path(__file__).parents[1] / "siamedge" / "runtime_alias.py").is_file():
+    # Imported from a checkout's root. A copy elsewhere stays a package of its own.
+    import_module("siamedge.runtime_alias").install()
+else:
 
-def __getattr__(name: str) -> Any:
-    """The trackers load on first use, so that `siamedge doctor` can use the rest where OpenCV is broken."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".tracker", __name__), name)
+    def __getattr__(name: str) -> object:
+        """Load the public names on first use, so that `siamedge doctor` runs where OpenCV is broken."""
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULE_OF[name], __name__), name)

@@ -1,9 +1,11 @@
 """Frames as cameras give them, checked and described without touching their pixels."""
 
 import math
-from typing import Any, Literal, NamedTuple, get_args
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .geometry import Window
 
@@ -12,6 +14,18 @@ Layout = Literal["grey", "bgr", "bgra", "rgb", "rgba", "nv12"]
 
 MAX_SIDE = 16384
 _LEVEL_SAMPLES = 4096
+
+
+class CudaArray(Protocol):
+    """An array in GPU memory, as from CuPy, PyTorch or PyCUDA."""
+
+    @property
+    def __cuda_array_interface__(self) -> Mapping[str, Any]: ...
+
+
+# uint8 of shape (height, width) or (height, width, 1, 3 or 4); or one channel of uint16 in host memory.
+# Any dtype passes the type checker, since OpenCV's stubs do not say which one its functions return.
+Image = NDArray[Any] | CudaArray
 
 
 class Frame(NamedTuple):

@@ -10,21 +10,16 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 from .errors import ModelError
-from .files import cache_folder
-from .outputs import Outputs
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
 BUNDLED_MODEL = Path(__file__).parent / "default_model"
-_USUAL_FILES = ("template.onnx", "search.onnx", "template.engine", "search.engine", "ranges.json")
-_PROGRAMS = Outputs("save_model")  # for callers that are no command
 _Settings = TypeVar("_Settings")
 
 
@@ -70,7 +65,7 @@ class Model:
         if not self.has(name) or not path.is_file():
             raise ModelError(f"{self.folder} has no {name}")
         content = path.read_bytes()
-        if _digest(content) != self.digests[name]:
+        if digest(content) != self.digests[name]:
             remedy = "siamedge build" if name.endswith(".engine") else "siamedge export"
             raise ModelError(
                 f"{path} is truncated, altered or from a different export than the rest of its folder; "
@@ -98,6 +93,10 @@ def load_model(folder: str | os.PathLike[str] | None = None) -> Model:
     raise ModelError(f"{path} has format {version}, and this siamedge reads {FORMAT_VERSION}: upgrade it")
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "siamedge"
+
+
 def engine_cache_folder(model: Model) -> Path:
     """Where engines go when no folder is named, and where a tracker looks for them.
 
@@ -106,52 +105,10 @@ def engine_cache_folder(model: Model) -> Path:
     return cache_folder() / "engines" / model.digests.get("search.onnx", model.spec.identity)[:16]
 
 
-def check_destination(folder: Path, outputs: Outputs | None = None) -> None:
-    """Raise, naming the file, unless `outputs` may replace whatever model is in the folder."""
-    if folder.exists() and not folder.is_dir():
-        raise ModelError(f"{folder} is a file; a model needs a folder")
-    names = dict.fromkeys([MANIFEST, *_listed_files(folder), *_USUAL_FILES])
-    (outputs or _PROGRAMS).check(*(folder / name for name in names))
-
-
-@contextmanager
-def staged_model(
-    folder: Path, spec: ModelSpec, files: Mapping[str, bytes], outputs: Outputs | None = None
-) -> Iterator[Model]:
-    """Yield the model in a scratch folder, to be tried out. It moves into `folder` if the block succeeds.
-
-    Files there that are no model's stay. Without `outputs`, only a model that was saved without is replaced.
-    """
-    check_destination(folder, outputs)
-    digests = {name: _digest(content) for name, content in files.items()}
-    with (outputs or _PROGRAMS).filling(folder, dropped=_listed_files(folder)) as scratch:
-        for name, content in files.items():
-            (scratch / name).write_bytes(content)
-        manifest = {"format": FORMAT_VERSION, **asdict(spec), "files": digests}
-        (scratch / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
-        yield Model(scratch, spec, digests)
-
-
-def save_model(
-    folder: Path, spec: ModelSpec, files: Mapping[str, bytes], outputs: Outputs | None = None
-) -> Model:
-    with staged_model(folder, spec, files, outputs) as staged:
-        return Model(folder, spec, staged.digests)
-
-
-def _listed_files(folder: Path) -> list[str]:
-    """Those of the folder's own files that its manifest lists; a manifest may name any path."""
-    try:
-        listed = load_model(folder).digests
-    except ModelError:
-        return []
-    return sorted(path.name for path in folder.iterdir() if path.name in listed)
-
-
 def _check_number(name: str, value: Any) -> None:
     if not (isinstance(value, int | float) and 0 <= value < math.inf):
         raise ModelError(f"the model's setting {name} must be a finite number, 0 or more; it is {value!r}")
 
 
-def _digest(content: bytes) -> str:
+def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()

@@ -12,11 +12,11 @@ from .backends.base import Backend
 from .decoders import decoder_for
 from .decoders.base import FRAMING_SETTINGS, Decoder
 from .errors import ModelError
-from .frames import Color, Frame, check_color, describe_frame
+from .frames import Color, Frame, Image, check_color, describe_frame
 from .geometry import Box
 from .model import ModelSpec, load_model
-from .rules import Rules
-from .target import Target
+from .tracking.rules import Rules
+from .tracking.target import Target
 
 MAX_TARGETS = 1024
 _Self = TypeVar("_Self", bound="_Tracking")
@@ -32,7 +32,7 @@ class _Tracking:
     ) -> None:
         """Load a model folder, by default the bundled one, and warm it up.
 
-        `backend` is a name from `runtime.backends.BACKENDS`, "auto" for the fastest present, or an open back end,
+        `backend` is a name from `backends.BACKENDS`, "auto" for the fastest present, or an open back end,
         which trackers may share and the caller closes. `color` names the order of the frames' channels.
         """
         check_color(color)
@@ -70,7 +70,7 @@ class _Tracking:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _describe(self, pixels: Any, continues: bool) -> Frame:
+    def _describe(self, pixels: Image, continues: bool) -> Frame:
         if self._closed:
             raise RuntimeError("the tracker is closed")
         frame = describe_frame(pixels, self._color)
@@ -87,7 +87,7 @@ class _Tracking:
         )
         self._frame_size = frame.width, frame.height
 
-    def _advance(self, pixels: Any, hints: Mapping[int, Sequence[float] | None]) -> None:
+    def _advance(self, pixels: Image, hints: Mapping[int, Sequence[float] | None]) -> None:
         frame = self._describe(pixels, continues=bool(self._targets))
         points = {target_id: _hint_point(hint) for target_id, hint in hints.items() if hint is not None}
         plans = [(target, target.plan(frame, points.get(key))) for key, target in self._targets.items()]
@@ -111,12 +111,12 @@ class _Tracking:
 class Tracker(_Tracking):
     """Follows one target, with the calls of OpenCV's trackers. Boxes are (x, y, w, h)."""
 
-    def init(self, frame: Any, box: Sequence[float]) -> None:
+    def init(self, frame: Image, box: Sequence[float]) -> None:
         """Start on a new target. A bad frame or box raises ValueError and changes nothing."""
         with self._lock:
             self._start(0, self._describe(frame, continues=False), box)
 
-    def update(self, frame: Any, hint: Sequence[float] | None = None) -> tuple[bool, Box]:
+    def update(self, frame: Image, hint: Sequence[float] | None = None) -> tuple[bool, Box]:
         """Whether the target is in this frame, and its box: the last known one while it is lost.
 
         `hint` is one more place to look, as an (x, y) point or a box.
@@ -138,7 +138,7 @@ class MultiTracker(_Tracking):
 
     _next_id = 0
 
-    def add(self, frame: Any, box: Sequence[float]) -> int:
+    def add(self, frame: Image, box: Sequence[float]) -> int:
         """Start on one more target. Its id is never given to another."""
         with self._lock:
             if len(self._targets) >= MAX_TARGETS:
@@ -153,7 +153,7 @@ class MultiTracker(_Tracking):
             del self._targets[target_id]
 
     def update(
-        self, frame: Any, hints: Mapping[int, Sequence[float] | None] | None = None
+        self, frame: Image, hints: Mapping[int, Sequence[float] | None] | None = None
     ) -> dict[int, tuple[bool, Box]]:
         """What `Tracker.update` gives, by id."""
         with self._lock:

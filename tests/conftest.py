@@ -3,6 +3,13 @@ from pathlib import Path
 
 import pytest
 
+from siamedge.calib.crops import record_crops
+from siamedge.calib.footage import find_clips
+from siamedge.calib.running import read_float_graphs
+from siamedge.datasets.demo import DEMO_CLIP
+from siamedge.runtime.backends import open_backend
+from siamedge.runtime.model import load_model
+
 # Some tests, and programs that they start, import ONNX Runtime themselves. test_privacy.py runs without this.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -14,6 +21,16 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the evaluation data in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def graphs():
+    return read_float_graphs(load_model())
+
+
+@pytest.fixture(scope="session")
+def crops():
+    return record_crops(open_backend(load_model()), find_clips([DEMO_CLIP]), 16)
 
 
 @pytest.fixture

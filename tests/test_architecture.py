@@ -7,62 +7,66 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-MAY_IMPORT = {
-    "runtime": set(),  # not even itself by name, so that a copy works inside another package
-    "benchmarks": {"runtime", "benchmarks"},
-    "calib": {"runtime", "benchmarks", "calib"},
-    "siamnet": {"runtime", "benchmarks", "siamnet"},
-    "export": {"runtime", "benchmarks", "calib", "siamnet", "export"},
-    "siamedge": {"runtime", "benchmarks", "calib", "siamnet", "export", "siamedge"},
-}
-# A script that only hands its arguments to the command line.
-SCRIPT = ROOT / "export" / "build_engine.py"
+# Each part may import those on the lines above its own, and no others.
+LAYERS = [
+    {"runtime"},
+    {"files", "fresh_process", "runtime_alias"},
+    {"outputs"},
+    {"datasets", "model_writer"},
+    {"calib", "models"},
+    {"export"},
+    {"benchmarks", "doctor"},
+    {"training"},
+    {"cli"},
+    {"__main__"},
+]
+PARTS = set().union(*LAYERS)
+
+
+def files(part):
+    folder = ROOT / part if part in ("runtime", "export", "calib", "benchmarks") else ROOT / "siamedge" / part
+    return list(folder.rglob("*.py")) or [folder.with_suffix(".py")]
 
 
 def imports(path):
+    """The libraries, and the parts of siamedge, that a file imports by absolute name."""
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
+            names = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.level == 0:
-            yield node.module.partition(".")[0]
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            continue
+        yield from (name.removeprefix("siamedge.").partition(".")[0] for name in names)
 
 
-def importers(package):
-    return {(path, name) for path in (ROOT / package).rglob("*.py") for name in imports(path)}
+def importers(names, paths):
+    return {path.relative_to(ROOT).as_posix() for path in paths if names & {*imports(path)}}
 
 
-@pytest.mark.parametrize("package", MAY_IMPORT)
-def test_packages_import_only_those_below_them(package):
-    forbidden = MAY_IMPORT.keys() - MAY_IMPORT[package]
-    assert not [(path, name) for path, name in importers(package) if name in forbidden and path != SCRIPT]
+@pytest.mark.parametrize("part", sorted(PARTS))
+def test_a_part_imports_only_those_below_it(part):
+    level = next(index for index, layer in enumerate(LAYERS) if part in layer)
+    assert not importers(set().union(*LAYERS[level:]) - {part}, files(part))
 
 
-def test_the_runtime_needs_only_numpy_opencv_and_a_back_end():
-    libraries = {name for _, name in importers("runtime")} - sys.stdlib_module_names
+def test_the_runtime_needs_only_numpy_opencv_and_a_backend():
+    libraries = {name for path in files("runtime") for name in imports(path)} - sys.stdlib_module_names
     assert libraries <= {"numpy", "cv2", "onnxruntime", "openvino", "tensorrt", "tensorrt_rtx", "cuda"}
 
 
 def test_libraries_that_report_home_are_imported_in_one_place_each():
-    users = {
-        path.relative_to(ROOT).as_posix()
-        for package in [*MAY_IMPORT, "examples"]
-        for path, name in importers(package)
-        if name in ("onnxruntime", "openvino", "huggingface_hub")
-    }
-    assert users == {"runtime/libraries.py", "siamnet/pretrained.py"}
+    paths = [*(path for part in PARTS for path in files(part)), *(ROOT / "examples").glob("*.py")]
+    users = importers({"onnxruntime", "openvino", "huggingface_hub"}, paths)
+    assert users == {"runtime/libraries.py", "siamedge/models/pretrained.py"}
 
 
 def test_only_training_and_export_to_onnx_need_torch():
-    users = {
-        path.relative_to(ROOT).as_posix()
-        for package in MAY_IMPORT.keys() - {"siamnet"}
-        for path, name in importers(package)
-        if name in ("torch", "siamnet")
-    }
-    assert users <= {
+    paths = [path for part in PARTS - {"models", "training"} for path in files(part)]
+    assert importers({"torch", "models", "training"}, paths) <= {
         "export/graphs.py",
-        "siamedge/commands/export.py",
-        "siamedge/commands/train.py",
+        "siamedge/cli/commands/export.py",
+        "siamedge/cli/commands/train.py",
         "benchmarks/gpu_kernel.py",  # for cuDNN's convolution, as a rival
     }
 
@@ -71,7 +75,7 @@ def test_a_copy_of_the_runtime_works_inside_another_package(tmp_path):
     shutil.copytree(ROOT / "runtime", tmp_path / "robot" / "vision")
     program = """
 import sys
-sys.modules["runtime"] = None
+sys.modules["runtime"] = sys.modules["siamedge"] = None
 import numpy
 from robot.vision import Tracker
 frame = numpy.full((120, 160, 3), 200, "uint8")

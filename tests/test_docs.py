@@ -11,9 +11,9 @@ from pathlib import Path
 import cv2
 import pytest
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP
-from runtime.video import read_frames
 from siamedge.cli import parse
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.runtime.video import read_frames
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

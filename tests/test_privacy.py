@@ -16,11 +16,11 @@ from pathlib import Path
 import cv2
 import pytest
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP
-from runtime.backends import available_backends
-from runtime.model import load_model
-from runtime.video import read_frames
 from siamedge.cli import COMMANDS
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.runtime.backends import available_backends
+from siamedge.runtime.model import load_model
+from siamedge.runtime.video import read_frames
 
 ROOT = Path(__file__).parents[1]
 ISOLATED = ["unshare", "--user", "--map-root-user", "--net"]

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 import cv2
 import numpy as np
 
-from ..datasets import Sequence
-from ..entrants import SingleTracker
+from siamedge.benchmarks.entrants import SingleTracker
+from siamedge.datasets import Sequence
+
 from .overlap import overlaps_in_frame
 from .records import FAILED, STARTED, TRACKED, Protocol, Run
 

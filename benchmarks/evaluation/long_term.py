@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..datasets import Sequence
+from siamedge.datasets import Sequence
+
 from .overlap import overlaps_in_frame
 from .records import Run, Score
 

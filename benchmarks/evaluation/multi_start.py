@@ -11,11 +11,11 @@ from itertools import islice
 
 import numpy as np
 
-from runtime.geometry import iou
+from siamedge.benchmarks.entrants import SingleTracker, TrackerMaker
+from siamedge.benchmarks.metrics import OVERLAP_THRESHOLDS, success_curve
+from siamedge.datasets import Sequence
+from siamedge.runtime.geometry import iou
 
-from ..datasets import Sequence
-from ..entrants import SingleTracker, TrackerMaker
-from ..metrics import OVERLAP_THRESHOLDS, success_curve
 from .following import naming_frame, start_shifts, viewed_frames
 from .records import STARTED, TRACKED, Run, Score
 from .spool import Spool

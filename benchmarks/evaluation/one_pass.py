@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from runtime.geometry import iou
+from siamedge.benchmarks.metrics import OVERLAP_THRESHOLDS, success_curve
+from siamedge.datasets import Sequence
+from siamedge.runtime.geometry import iou
 
-from ..datasets import Sequence
-from ..metrics import OVERLAP_THRESHOLDS, success_curve
 from .records import Run, Score
 
 PIXEL_THRESHOLDS = np.arange(51)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from runtime.geometry import iou
+from siamedge.datasets import Sequence
+from siamedge.datasets.rows import box_corners
+from siamedge.runtime.geometry import iou
 
-from ..datasets import Sequence
-from ..datasets.rows import box_corners
 from .records import Run
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from runtime.outputs import Outputs
+from siamedge.benchmarks.figures import figure_file
+from siamedge.outputs import Outputs
 
-from ..figures import figure_file
 from .protocols import PROCEDURES
 from .records import Protocol, Score
 

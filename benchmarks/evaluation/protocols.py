@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..datasets import Sequence
-from ..entrants import TrackerMaker
+from siamedge.benchmarks.entrants import TrackerMaker
+from siamedge.datasets import Sequence
+
 from . import following, long_term, multi_start, one_pass, resets
 from .records import Protocol, Run, Score
 

@@ -6,12 +6,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from runtime.files import cache_folder, code_digest, file_digest, file_state, real_path, whole_file
-from runtime.outputs import Outputs
+from siamedge import datasets
+from siamedge.benchmarks import entrants
+from siamedge.benchmarks.machine import cpu_name, library_versions
+from siamedge.datasets import Sequence
+from siamedge.files import code_digest, file_digest, file_state, real_path, whole_file
+from siamedge.outputs import Outputs
+from siamedge.runtime.model import cache_folder
 
-from .. import datasets, entrants
-from ..datasets import Sequence
-from ..machine import cpu_name, library_versions
 from .records import Protocol, Run
 from .result_files import Toolkit, present_files, result_files, write_runs
 

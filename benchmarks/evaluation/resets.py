@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from ..datasets import Sequence
+from siamedge.datasets import Sequence
+
 from .overlap import overlaps_in_frame
 from .records import FAILED, STARTED, TRACKED, Run, Score
 

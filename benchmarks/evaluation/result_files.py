@@ -10,11 +10,11 @@ from typing import Literal
 
 import numpy as np
 
-from runtime.outputs import Outputs
+from siamedge.datasets import Sequence
+from siamedge.datasets.layouts import OTB_TIGER1_SKIPPED
+from siamedge.datasets.rows import read_lines, read_rows, to_boxes, to_corners
+from siamedge.outputs import Outputs
 
-from ..datasets import Sequence
-from ..datasets.layouts import OTB_TIGER1_SKIPPED
-from ..datasets.rows import read_lines, read_rows, to_boxes, to_corners
 from . import multi_start
 from .records import FAILED, SKIPPED, STARTED, TRACKED, Protocol, Run
 

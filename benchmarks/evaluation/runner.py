@@ -11,8 +11,9 @@ from typing import NamedTuple
 import cv2
 from tqdm import tqdm
 
-from ..datasets import Sequence
-from ..entrants import GPU_BACKENDS, Entrant, ModelEntrant, TrackerMaker
+from siamedge.benchmarks.entrants import GPU_BACKENDS, Entrant, ModelEntrant, TrackerMaker
+from siamedge.datasets import Sequence
+
 from .protocols import PROCEDURES
 from .receipts import Claim, Experiment, footage_stamp
 

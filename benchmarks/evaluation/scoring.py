@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..datasets import Sequence
+from siamedge.datasets import Sequence
+
 from .protocols import PROCEDURES
 from .records import TRACKED, Protocol, Score
 from .result_files import read_results

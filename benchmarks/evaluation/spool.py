@@ -7,7 +7,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from runtime.files import cache_folder
+from siamedge.runtime.model import cache_folder
 
 MEMORY_BYTES = 256 << 20
 

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from runtime.geometry import Box
-from runtime.video import read_frames
-
-from ..clip import DEMO_BOX, DEMO_CLIP
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.runtime.geometry import Box
+from siamedge.runtime.video import read_frames
 
 _CLIP_FRAMES = 30
 _COPIES = 3  # of each still, so that the pixels come from more than one place in memory

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from runtime.backends import open_backend
-from runtime.frames import describe_frame
-from runtime.geometry import Window
-from runtime.libraries import import_onnxruntime
-from runtime.model import Model
+from siamedge.runtime.backends import open_backend
+from siamedge.runtime.frames import describe_frame
+from siamedge.runtime.geometry import Window
+from siamedge.runtime.libraries import import_onnxruntime
+from siamedge.runtime.model import Model
 
 from .footage import Footage
 from .timing import Step

@@ -9,7 +9,7 @@ from unittest import mock
 
 import numpy as np
 
-from runtime.backends.base import Backend, HostBackend
+from siamedge.runtime.backends.base import Backend, HostBackend
 
 from .timing import Step
 

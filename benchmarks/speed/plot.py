@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from runtime.outputs import Outputs
+from siamedge.benchmarks.figures import figure_file
+from siamedge.outputs import Outputs
 
-from ..figures import figure_file
 from .parts import PARTS
 
 

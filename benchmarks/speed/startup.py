@@ -2,15 +2,15 @@
 
 import json
 import re
-import subprocess
 import sys
 import time
 from pathlib import Path
 
+from siamedge.fresh_process import run_python
+
 
 def measure_startup(model: Path, backend: str, threads: int) -> dict[str, float | None]:
-    command = [sys.executable, "-m", __name__, str(model.absolute()), backend, str(threads)]
-    child = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    child = run_python("-m", __name__, model.absolute(), backend, threads)
     if child.returncode:
         reason = child.stderr.strip().rpartition("\n")[2] or f"exit status {child.returncode}"
         raise RuntimeError(f"{backend} failed in a fresh process: {reason}")
@@ -21,7 +21,7 @@ def _measure_here(model: str, backend: str, threads: str) -> dict[str, float | N
     began = time.perf_counter()
     import numpy as np
 
-    from runtime import Tracker
+    from siamedge import Tracker
 
     with Tracker(model, backend, int(threads)) as tracker:
         constructed = time.perf_counter()

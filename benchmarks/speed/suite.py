@@ -10,15 +10,15 @@ from typing import Any
 import cv2
 from tqdm import tqdm
 
-from runtime import MultiTracker, Tracker
-from runtime.backends import open_backend
-from runtime.backends.base import Backend
-from runtime.libraries import onnxruntime_aborts
-from runtime.model import Model
+from siamedge import MultiTracker, Tracker
+from siamedge.benchmarks.entrants import ModelEntrant, OpenCVEntrant, SingleTracker, nanotrack_files
+from siamedge.benchmarks.jetson import Jetson, find_jetson
+from siamedge.benchmarks.machine import describe_machine
+from siamedge.runtime.backends import open_backend
+from siamedge.runtime.backends.base import Backend
+from siamedge.runtime.libraries import onnxruntime_aborts
+from siamedge.runtime.model import Model
 
-from ..entrants import ModelEntrant, OpenCVEntrant, SingleTracker, nanotrack_files
-from ..jetson import Jetson, find_jetson
-from ..machine import describe_machine
 from . import footage as footages
 from . import nanotrack
 from .footage import Footage

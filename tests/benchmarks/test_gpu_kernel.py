@@ -4,12 +4,12 @@ import sys
 import onnxruntime
 import pytest
 
-from benchmarks import gpu_kernel
-from export.correlation import read_correlation
-from runtime import BackendError
-from runtime.cuda import gpu_present
-from runtime.cuda.correlation import Geometry
-from runtime.model import load_model
+from siamedge import BackendError
+from siamedge.benchmarks import gpu_kernel
+from siamedge.export.correlation import read_correlation
+from siamedge.runtime.cuda import gpu_present
+from siamedge.runtime.cuda.correlation import Geometry
+from siamedge.runtime.model import load_model
 from tests.gpu_support.graphs import load_graph
 
 pytest_plugins = ["tests.gpu_support.fixtures"]
@@ -35,5 +35,7 @@ def test_a_kernel_that_does_nothing_gets_no_figure(fake_gpu, monkeypatch):
 
 @pytest.mark.skipif(gpu_present(), reason="needs a machine without a GPU")
 def test_without_a_gpu_it_says_unmeasured():
-    child = subprocess.run([sys.executable, "-m", "benchmarks.gpu_kernel"], capture_output=True, text=True)
+    child = subprocess.run(
+        [sys.executable, "-m", "siamedge.benchmarks.gpu_kernel"], capture_output=True, text=True
+    )
     assert (child.returncode, child.stdout) == (1, "") and child.stderr.startswith("unmeasured: ")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.jetson import Reading, find_jetson, parse_tegrastats
+from siamedge.benchmarks.jetson import Reading, find_jetson, parse_tegrastats
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_power_and_each_sign_of_throttling(put, tmp_path, monkeypatch):
     lines = "echo 'GR3D_FREQ 90%@1300 tj@90C VDD_IN 9000mW'; echo 'GR3D_FREQ 90%@600 tj@99C VDD_IN 11000mW'"
     put("bin/tegrastats", f"{lines}; : > '{tmp_path}/printed'")
     clock = iter([0, 0, 0.5, 1.0, 1.5, 2.0])
-    monkeypatch.setattr("benchmarks.jetson.time.perf_counter", lambda: next(clock, 2.0))
+    monkeypatch.setattr("siamedge.benchmarks.jetson.time.perf_counter", lambda: next(clock, 2.0))
 
     def step():
         put("sys/class/hwmon/hwmon3/oc3_event_cnt", "4\n")

@@ -1,22 +1,7 @@
 import pytest
 
-from benchmarks.clip import DEMO_CLIP
-from calib import calibrate
-from calib.crops import record_crops
-from calib.footage import find_clips
-from calib.running import read_float_graphs
-from runtime.backends import open_backend
-from runtime.model import load_model
-
-
-@pytest.fixture(scope="package")
-def graphs():
-    return read_float_graphs(load_model())
-
-
-@pytest.fixture(scope="package")
-def crops():
-    return record_crops(open_backend(load_model()), find_clips([DEMO_CLIP]), 16)
+from siamedge.calib import calibrate
+from siamedge.runtime.model import load_model
 
 
 @pytest.fixture(scope="package")

@@ -2,15 +2,15 @@ from itertools import islice
 
 import numpy as np
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP
-from calib.crops import record_crops
-from calib.footage import Clip
-from runtime.backends import open_backend
-from runtime.crop import crop
-from runtime.decoders import decoder_for
-from runtime.frames import describe_frame
-from runtime.model import load_model
-from runtime.video import read_frames
+from siamedge.calib.crops import record_crops
+from siamedge.calib.footage import Clip
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.runtime.backends import open_backend
+from siamedge.runtime.crop import crop
+from siamedge.runtime.decoders import decoder_for
+from siamedge.runtime.frames import describe_frame
+from siamedge.runtime.model import load_model
+from siamedge.runtime.video import read_frames
 
 
 def test_the_sample_is_bounded(crops):

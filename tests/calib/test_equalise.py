@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from calib.equalise import equalise
-from calib.graph import layers
-from calib.ranges import measure_ranges
-from calib.running import open_graph
+from siamedge.calib.equalise import equalise
+from siamedge.calib.graph import layers
+from siamedge.calib.ranges import measure_ranges
+from siamedge.calib.running import open_graph
 
 
 @pytest.mark.parametrize("branch", ["template", "search"])

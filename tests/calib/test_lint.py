@@ -3,7 +3,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from calib.lint import check_qdq
+from siamedge.calib.lint import check_qdq
 
 
 def convolution(scale=0.1, zero=None, weight_axis=0, weights="w", bias="bias", opening="Cast"):

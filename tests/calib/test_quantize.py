@@ -8,16 +8,16 @@ import numpy as np
 import onnx
 import pytest
 
-from benchmarks.clip import DEMO_CLIP
-from calib import calibrate
-from calib.footage import Clip
-from calib.quantize import _Effort, _trials
-from calib.ranges import BUNDLED_RANGES
-from runtime import Tracker
-from runtime.backends import _engines, available_backends, open_backend
-from runtime.geometry import iou
-from runtime.model import engine_cache_folder, load_model
-from runtime.video import read_frames
+from siamedge import Tracker
+from siamedge.calib import calibrate
+from siamedge.calib.footage import Clip
+from siamedge.calib.quantize import _Effort, _trials
+from siamedge.calib.ranges import BUNDLED_RANGES
+from siamedge.datasets.demo import DEMO_CLIP
+from siamedge.runtime.backends import _engines, available_backends, open_backend
+from siamedge.runtime.geometry import iou
+from siamedge.runtime.model import engine_cache_folder, load_model
+from siamedge.runtime.video import read_frames
 from tests.video_support.footage import is_on, panning
 
 

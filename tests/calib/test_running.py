@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from calib import running
+from siamedge.calib import running
 from tests.gpu_support.graphs import load_graph, with_qdq
 
 pytest_plugins = ["tests.gpu_support.fixtures"]
@@ -9,7 +9,7 @@ pytest_plugins = ["tests.gpu_support.fixtures"]
 
 @pytest.mark.parametrize("branch", running.BRANCHES)
 def test_openvino_sees_the_tensors_that_onnx_runtime_sees(probe_model, monkeypatch, branch):
-    pytest.importorskip("runtime.backends.openvino")
+    pytest.importorskip("siamedge.runtime.backends.openvino")
     graph = with_qdq(load_graph(probe_model, branch))
     samples, random = running.sample_tensors(graph), np.random.default_rng(0)
     inputs = {value.name: samples[value.name] for value in graph.graph.input}

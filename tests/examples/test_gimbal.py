@@ -5,8 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP
-from runtime.video import read_frames
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.runtime.video import read_frames
 from tests.video_support.footage import panning, write_video
 
 EXAMPLE = str(Path(__file__).parents[2] / "examples/gimbal.py")

@@ -7,10 +7,10 @@ from types import ModuleType, SimpleNamespace
 import cv2
 import pytest
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP
-from runtime.geometry import iou
-from runtime.model import engine_cache_folder, load_model
-from runtime.video import read_frames
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.runtime.geometry import iou
+from siamedge.runtime.model import engine_cache_folder, load_model
+from siamedge.runtime.video import read_frames
 from tests.gpu_support.arrays import DeviceArray
 
 pytest_plugins = ["tests.gpu_support.fixtures"]

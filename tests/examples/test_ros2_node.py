@@ -10,8 +10,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from runtime import Tracker
-from runtime.geometry import iou
+from siamedge import Tracker
+from siamedge.runtime.geometry import iou
 from tests.video_support.footage import panning
 
 EXAMPLE = str(Path(__file__).parents[2] / "examples/ros2_node.py")

@@ -3,7 +3,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from export.correlation import DOMAIN, OPERATOR, with_correlation
+from siamedge.export.correlation import DOMAIN, OPERATOR, with_correlation
 from tests.gpu_support.graphs import correlate, load_graph, run_graph
 
 pytest_plugins = ["tests.gpu_support.fixtures"]

@@ -12,16 +12,16 @@ from pathlib import Path
 
 import pytest
 
-from export import engine_check, engines
-from export.engine_builder import build_plan, open_toolchain
-from export.engines import build_engines
-from runtime import BackendError, Tracker
-from runtime.cuda import gpu_present
-from runtime.cuda.driver import call, open_gpu
-from runtime.files import cache_folder
-from runtime.model import engine_cache_folder, load_model, save_model
-from runtime.video import read_frames
+from siamedge import BackendError, Tracker
 from siamedge.cli import main
+from siamedge.export import engine_check, engines
+from siamedge.export.engine_builder import build_plan, open_toolchain
+from siamedge.export.engines import build_engines
+from siamedge.model_writer import save_model
+from siamedge.runtime.cuda import gpu_present
+from siamedge.runtime.cuda.driver import call, open_gpu
+from siamedge.runtime.model import cache_folder, engine_cache_folder, load_model
+from siamedge.runtime.video import read_frames
 from tests.gpu_support.arrays import private_context
 from tests.gpu_support.graphs import has_half_weights, load_graph, with_qdq
 
@@ -251,9 +251,7 @@ def test_a_failed_build_or_check_leaves_the_previous_engines(
 def test_engines_that_prove_themselves_are_what_a_tracker_then_uses(any_gpu, monkeypatch, capsys):
     pytest.importorskip("tensorrt")
     if any_gpu is not None:
-        monkeypatch.setattr(
-            engine_check, "_COMMAND", [sys.executable, "-m", "tests.gpu_support.check_on_double"]
-        )
+        monkeypatch.setattr(engine_check, "_MODULE", "tests.gpu_support.check_on_double")
     assert main(["build"]) == 0
     printed = capsys.readouterr().out
     assert "may take minutes" in printed and "mean overlap" in printed and "native" not in printed

@@ -7,14 +7,14 @@ import onnxruntime
 import pytest
 import torch
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP
-from export.graphs import export_model
-from runtime.crop import crop
-from runtime.frames import describe_frame
-from runtime.model import load_model
-from runtime.video import read_frames
 from siamedge.cli import main
-from siamnet.checkpoint import BUNDLED_CHECKPOINT, describe, load_checkpoint
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.export.graphs import export_model
+from siamedge.models.checkpoint import BUNDLED_CHECKPOINT, describe, load_checkpoint
+from siamedge.runtime.crop import crop
+from siamedge.runtime.frames import describe_frame
+from siamedge.runtime.model import load_model
+from siamedge.runtime.video import read_frames
 
 GRAPHS = ("template.onnx", "search.onnx")
 

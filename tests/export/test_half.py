@@ -3,8 +3,8 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 
-from export.half import to_half
-from runtime.model import load_model
+from siamedge.export.half import to_half
+from siamedge.runtime.model import load_model
 from tests.gpu_support.graphs import load_graph, run_graph, with_qdq
 
 pytest_plugins = ["tests.gpu_support.fixtures"]

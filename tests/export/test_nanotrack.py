@@ -5,11 +5,11 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from export.nanotrack import wrap_nanotrack
-from export.variants import Variants
-from runtime.backends import open_backend
-from runtime.frames import describe_frame
-from runtime.model import load_model
+from siamedge.benchmarks.speed.variants import Variants
+from siamedge.export.nanotrack import wrap_nanotrack
+from siamedge.runtime.backends import open_backend
+from siamedge.runtime.frames import describe_frame
+from siamedge.runtime.model import load_model
 from tests.gpu_support.graphs import load_graph, run_graph
 
 pytest_plugins = ["tests.gpu_support.fixtures"]

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from runtime.cuda.driver import Buffer, api, call
+from siamedge.runtime.cuda.driver import Buffer, api, call
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from runtime.cuda import driver, kernels, library
+from siamedge.runtime.cuda import driver, kernels, library
 from tests.gpu_support.fake_driver import FakeDriver
 from tests.gpu_support.fake_tensorrt import FakeTensorRT
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from cuda.bindings import driver
 
-from runtime.cuda import gpu_present
-from runtime.cuda.kernels import nvrtc_version
+from siamedge.runtime.cuda import gpu_present
+from siamedge.runtime.cuda.kernels import nvrtc_version
 from tests.gpu_support import host_kernels
 
 PRIMARY = 0x100

@@ -16,9 +16,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from calib.running import open_graph
-from export.correlation import DOMAIN, read_correlation, with_correlation
-from runtime.libraries import import_onnxruntime, onnxruntime_aborts
+from siamedge.calib.running import open_graph
+from siamedge.export.correlation import DOMAIN, read_correlation, with_correlation
+from siamedge.runtime.libraries import import_onnxruntime, onnxruntime_aborts
 from tests.gpu_support.fake_driver import PRIMARY, Refusal
 
 Description = types.SimpleNamespace

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from runtime.cuda import gpu_present
-from runtime.cuda.driver import Stream, current
-from runtime.model import save_model
+from siamedge.model_writer import save_model
+from siamedge.runtime.cuda import gpu_present
+from siamedge.runtime.cuda.driver import Stream, current
 
 
 @pytest.fixture
@@ -50,8 +50,8 @@ def make_engines(tmp_path):
 
     def make(model, precision="fp32", correlation="plugin"):
         pytest.importorskip("tensorrt")
-        from export.engine_builder import open_toolchain
-        from export.engines import compile_model
+        from siamedge.export.engine_builder import open_toolchain
+        from siamedge.export.engines import compile_model
 
         contents = compile_model(open_toolchain(), model, precision, correlation)
         return save_model(tmp_path / f"engines{next(numbers)}", *contents)
@@ -61,6 +61,6 @@ def make_engines(tmp_path):
 
 @pytest.fixture(scope="session")
 def probe_model(tmp_path_factory):
-    from export.probe import save_probe_model
+    from siamedge.doctor.probe import save_probe_model
 
     return save_probe_model(tmp_path_factory.mktemp("probe"))

@@ -7,7 +7,7 @@ import onnx
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import TensorProto, helper, numpy_helper
 
-from runtime.libraries import import_onnxruntime
+from siamedge.runtime.libraries import import_onnxruntime
 
 
 def correlate(features, kernels, pad):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import tensorrt_bindings
 
-from export.engine_builder import build_plan, open_toolchain
-from export.probe import probe_gpu, save_probe_model
+from siamedge.doctor.probe import probe_gpu, save_probe_model
+from siamedge.export.engine_builder import build_plan, open_toolchain
 from tests.gpu_support.double import gpu_double
 from tests.gpu_support.graphs import has_half_weights, load_graph, with_qdq
 

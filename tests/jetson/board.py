@@ -25,16 +25,16 @@ CPU revision\t: 1
 # Every process on the board that has the double's folder on its path starts with the double as its GPU.
 _START_DOUBLE = """\
 import itertools, sys
-import runtime.video
+import siamedge.runtime.video
 import tensorrt_bindings
 from tests.gpu_support.double import gpu_double
 
 _kept = gpu_double(tensorrt_bindings, tensorrt_bindings.__version__)
 _driver = _kept.__enter__().driver
 _driver.name, _driver.version = "Orin", 12060
-if "export.engine_check" in sys.orig_argv:  # it would track the clip four times over, which takes minutes here
-    _read = runtime.video.read_frames
-    runtime.video.read_frames = lambda clip: itertools.islice(_read(clip), 4)
+if "siamedge.export.engine_check" in sys.orig_argv:  # four passes over the clip would take minutes here
+    _read = siamedge.runtime.video.read_frames
+    siamedge.runtime.video.read_frames = lambda clip: itertools.islice(_read(clip), 4)
 """
 
 
@@ -72,7 +72,9 @@ class Board:
     def install(self):
         """The steps of docs/jetson.md, by the board's own pip, from a copy that the build may litter."""
         source = self.home / "siamedge"
-        shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "out", "*.egg-info"))
+        shutil.copytree(
+            ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "out", "*.egg-info")
+        )
         _run(self.system_python, "-m", "venv", "--system-site-packages", "--without-pip", self.home / "venv")
         _run(self.home / "venv/bin/python", "-m", "pip", "install", "--no-compile", f"{source}[jetson]")
         shutil.copytree(source / "tests" / "gpu_support", self.home / "double" / "tests" / "gpu_support")

@@ -7,10 +7,10 @@ import signal
 import numpy as np
 import pytest
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP
-from runtime import Tracker
-from runtime.geometry import iou
-from runtime.video import read_frames
+from siamedge import Tracker
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.runtime.geometry import iou
+from siamedge.runtime.video import read_frames
 from tests.jetson.board import JETPACK_6, JETPACK_7, ROOT, Board
 
 _VERSIONS = """

@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from runtime.crop import crop
-from runtime.frames import describe_frame
-from runtime.geometry import Window, iou
+from siamedge.runtime.crop import crop
+from siamedge.runtime.frames import describe_frame
+from siamedge.runtime.geometry import Window, iou
 
 SIZE = 32
 

@@ -3,11 +3,12 @@ import shutil
 
 import pytest
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP
-from runtime import ModelError, Tracker
-from runtime.model import BUNDLED_MODEL, load_model, save_model, staged_model
-from runtime.outputs import Outputs
-from runtime.video import read_frames
+from siamedge import ModelError, Tracker
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.model_writer import save_model, staged_model
+from siamedge.outputs import Outputs
+from siamedge.runtime.model import BUNDLED_MODEL, load_model
+from siamedge.runtime.video import read_frames
 
 
 @pytest.fixture

@@ -5,14 +5,14 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP, DEMO_LAST_BOX
-from runtime import BackendError, MultiTracker, Tracker
-from runtime.backends import available_backends, open_backend
-from runtime.backends.base import HostBackend
-from runtime.decoders.anchorfree import DISTANCE_UNIT
-from runtime.geometry import iou
-from runtime.model import load_model
-from runtime.video import read_frames
+from siamedge import BackendError, MultiTracker, Tracker
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP, DEMO_LAST_BOX
+from siamedge.runtime.backends import available_backends, open_backend
+from siamedge.runtime.backends.base import HostBackend
+from siamedge.runtime.decoders.anchorfree import DISTANCE_UNIT
+from siamedge.runtime.geometry import iou
+from siamedge.runtime.model import load_model
+from siamedge.runtime.video import read_frames
 from tests.video_support.footage import is_on
 
 BACKENDS = available_backends(load_model())

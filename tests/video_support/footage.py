@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP
-from runtime.video import read_frames
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.runtime.video import read_frames
 
 _FIRST = next(read_frames(DEMO_CLIP))
 

@@ -4,9 +4,9 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from benchmarks.datasets import Sequence, read_dataset
-from benchmarks.evaluation import multi_start, spool
-from benchmarks.evaluation.result_files import read_results, write_runs
+from siamedge.benchmarks.evaluation import multi_start, spool
+from siamedge.benchmarks.evaluation.result_files import read_results, write_runs
+from siamedge.datasets import Sequence, read_dataset
 
 BOX, NEAR, MISS, ABSENT = [10, 10, 20, 20], [10, 10, 20, 6], [90, 10, 20, 20], [np.nan] * 4
 FRAME_BYTES = 100_000

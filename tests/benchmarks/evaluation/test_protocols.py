@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.datasets import Sequence, read_dataset
-from benchmarks.datasets.rows import box_corners
-from benchmarks.evaluation import long_term, one_pass, resets
-from benchmarks.evaluation.following import follow, start_shifts
-from benchmarks.evaluation.overlap import overlaps_in_frame
-from benchmarks.evaluation.records import Run
-from benchmarks.evaluation.result_files import read_results, write_runs
-from benchmarks.metrics import success_auc
+from siamedge.benchmarks.evaluation import long_term, one_pass, resets
+from siamedge.benchmarks.evaluation.following import follow, start_shifts
+from siamedge.benchmarks.evaluation.overlap import overlaps_in_frame
+from siamedge.benchmarks.evaluation.records import Run
+from siamedge.benchmarks.evaluation.result_files import read_results, write_runs
+from siamedge.benchmarks.metrics import success_auc
+from siamedge.datasets import Sequence, read_dataset
+from siamedge.datasets.rows import box_corners
 from tests.video_support.footage import number_of, numbered, write_rows, write_video
 
 BOX, HALF, MISS, ABSENT = [10, 10, 20, 20], [10, 10, 20, 10], [90, 10, 20, 20], [np.nan] * 4

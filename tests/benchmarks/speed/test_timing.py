@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from benchmarks.speed import footage, nanotrack, parts, timing
-from runtime.backends import open_backend
-from runtime.backends.base import HostBackend
-from runtime.frames import describe_frame
-from runtime.geometry import Window
-from runtime.model import load_model
+from siamedge.benchmarks.speed import footage, nanotrack, parts, timing
+from siamedge.runtime.backends import open_backend
+from siamedge.runtime.backends.base import HostBackend
+from siamedge.runtime.frames import describe_frame
+from siamedge.runtime.geometry import Window
+from siamedge.runtime.model import load_model
 
 pytest_plugins = ["tests.gpu_support.fixtures"]
 FRAME, WINDOW = describe_frame(np.zeros((60, 80, 3), np.uint8)), Window(40, 30, 20, 20)
@@ -50,7 +50,7 @@ def test_each_moment_is_charged_to_one_part(clock, probe_model, monkeypatch):
             return [None]
 
     backend = Slow(probe_model.spec)
-    monkeypatch.setattr("runtime.backends.base.crop", lambda *_: clock.sleep(0.001))
+    monkeypatch.setattr("siamedge.runtime.backends.base.crop", lambda *_: clock.sleep(0.001))
     result = parts.time_parts(lambda: (backend.search(FRAME, [WINDOW], [0]), clock.sleep(0.003)), backend, 3)
     medians = {part: value["median_ms"] for part, value in result["parts"].items()}
     assert medians == pytest.approx({"crop": 1, "copy": 0, "network": 6, "decode": 3}, abs=1e-9)

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from runtime import BackendError, ModelError, Tracker, backends
-from runtime.backends import available_backends, fastest_backend, open_backend
-from runtime.model import engine_cache_folder, load_model
+from siamedge.runtime import BackendError, ModelError, Tracker, backends
+from siamedge.runtime.backends import available_backends, fastest_backend, open_backend
+from siamedge.runtime.model import engine_cache_folder, load_model
 
 pytest_plugins = ["tests.gpu_support.fixtures"]
 
@@ -34,7 +34,7 @@ def test_with_engines_no_other_back_end_is_so_much_as_asked(cached_engines, prob
 def test_cached_engines_of_another_power_mode_give_way_but_named_ones_do_not(
     cached_engines, probe_model, fake_gpu
 ):
-    from runtime.cuda.driver import open_gpu
+    from siamedge.runtime.cuda.driver import open_gpu
 
     fake_gpu.driver.multiprocessors = 4
     open_gpu.cache_clear()
@@ -72,8 +72,8 @@ def test_cuda_that_cannot_start_is_a_warning_for_auto_only(monkeypatch):
     ],
 )
 def test_bfloat16_is_chosen_only_where_it_was_checked(monkeypatch, identity, precision, machine, chosen):
-    pytest.importorskip("runtime.backends.openvino")
-    monkeypatch.setattr("runtime.backends.openvino.cpu_has_bfloat16", lambda: True)
+    pytest.importorskip("siamedge.runtime.backends.openvino")
+    monkeypatch.setattr("siamedge.runtime.backends.openvino.cpu_has_bfloat16", lambda: True)
     monkeypatch.setattr("platform.machine", lambda: machine)
     monkeypatch.setattr(backends, "CHECKED_IN_BFLOAT16", {"checked"})
     model = load_model()
@@ -82,16 +82,16 @@ def test_bfloat16_is_chosen_only_where_it_was_checked(monkeypatch, identity, pre
 
 
 def test_where_onnx_runtime_aborts_all_else_works_and_naming_it_is_an_error(tmp_path):
-    pytest.importorskip("runtime.backends.openvino")
+    pytest.importorskip("siamedge.runtime.backends.openvino")
     (tmp_path / "onnxruntime.py").write_text("import os; os.abort()")
     program = """
-import pytest, runtime.libraries
-runtime.libraries.has_offline_arm_cores = lambda: True
-from calib.running import open_reference
-from export.diagnosis import diagnose
-from runtime import BackendError, Tracker
-from runtime.backends import available_backends
-from runtime.model import load_model
+import pytest, siamedge.runtime.libraries
+siamedge.runtime.libraries.has_offline_arm_cores = lambda: True
+from siamedge.calib.running import open_reference
+from siamedge.doctor.checks import diagnose
+from siamedge import BackendError, Tracker
+from siamedge.runtime.backends import available_backends
+from siamedge.runtime.model import load_model
 assert "onnxruntime" not in available_backends(load_model())
 open_reference(load_model()).warm_up()
 with pytest.raises(BackendError, match="cores offline"):

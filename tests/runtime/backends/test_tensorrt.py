@@ -8,17 +8,17 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from benchmarks.clip import DEMO_BOX, DEMO_CLIP
-from runtime import BackendError, ModelError, MultiTracker
-from runtime.backends.onnxruntime import OnnxRuntimeBackend
-from runtime.backends.tensorrt import TensorRTBackend
-from runtime.cuda import gpu_present
-from runtime.cuda.driver import Stream, call, current, open_gpu, require
-from runtime.cuda.library import load_library
-from runtime.frames import describe_frame
-from runtime.geometry import Window
-from runtime.model import load_model
-from runtime.video import read_frames
+from siamedge import BackendError, ModelError, MultiTracker
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.runtime.backends.onnxruntime import OnnxRuntimeBackend
+from siamedge.runtime.backends.tensorrt import TensorRTBackend
+from siamedge.runtime.cuda import gpu_present
+from siamedge.runtime.cuda.driver import Stream, call, current, open_gpu, require
+from siamedge.runtime.cuda.library import load_library
+from siamedge.runtime.frames import describe_frame
+from siamedge.runtime.geometry import Window
+from siamedge.runtime.model import load_model
+from siamedge.runtime.video import read_frames
 from tests.gpu_support.arrays import DeviceArray, private_context
 
 pytest_plugins = ["tests.gpu_support.fixtures"]
@@ -224,7 +224,7 @@ def test_missing_libraries_and_gpus_are_named(fake_gpu, engines, monkeypatch):
     model = engines()
     assert gpu_present()
     with monkeypatch.context() as patch:
-        patch.setattr("runtime.cuda.library._loaded", {})
+        patch.setattr("siamedge.runtime.cuda.library._loaded", {})
         patch.setattr(fake_gpu.tensorrt, "__version__", "8.6.2")
         with pytest.raises(BackendError, match="too old"):
             TensorRTBackend(model)

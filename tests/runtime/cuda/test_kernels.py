@@ -4,14 +4,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from runtime import BackendError
-from runtime.crop import crop
-from runtime.cuda import cropping
-from runtime.cuda.correlation import CorrelationKernel, Geometry
-from runtime.cuda.driver import Buffer, Stream, call, current, open_gpu
-from runtime.cuda.kernels import compile_cubin, nvrtc_version
-from runtime.frames import describe_frame
-from runtime.geometry import Window
+from siamedge import BackendError
+from siamedge.runtime.crop import crop
+from siamedge.runtime.cuda import cropping
+from siamedge.runtime.cuda.correlation import CorrelationKernel, Geometry
+from siamedge.runtime.cuda.driver import Buffer, Stream, call, current, open_gpu
+from siamedge.runtime.cuda.kernels import compile_cubin, nvrtc_version
+from siamedge.runtime.frames import describe_frame
+from siamedge.runtime.geometry import Window
 from tests.gpu_support.arrays import DeviceArray, private_context
 from tests.gpu_support.graphs import correlate
 

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 import torch
 
-from runtime import Tracker
-from runtime.backends.base import HostBackend
-from runtime.decoders import decoder_for
-from runtime.decoders.base import Sighting
-from runtime.decoders.published import PUBLISHED_RULES
-from runtime.errors import ModelError
-from runtime.model import ModelSpec
-from siamnet.siamfc.loss import response_loss
-from siamnet.siamrpn.loss import proposal_loss
+from siamedge import Tracker
+from siamedge.models.siamfc.loss import response_loss
+from siamedge.models.siamrpn.loss import proposal_loss
+from siamedge.runtime.backends.base import HostBackend
+from siamedge.runtime.decoders import decoder_for
+from siamedge.runtime.decoders.base import Sighting
+from siamedge.runtime.decoders.published import PUBLISHED_RULES
+from siamedge.runtime.errors import ModelError
+from siamedge.runtime.model import ModelSpec
 
 MAP_SHAPES = {"siamfc": (1, 17, 17), "siamrpn": (30, 25, 25)}
 # Its template covers 127 px, so a px of the crop is a px of the frame.

@@ -3,8 +3,8 @@ import time
 import cv2
 import pytest
 
-from runtime.video import LiveSource
-from runtime.video.live import live_kind, public_name
+from siamedge.runtime.video import LiveSource
+from siamedge.runtime.video.live import live_kind, public_name
 from tests.video_support.footage import number_of, numbered
 from tests.video_support.rtsp import PASSWORD, Camera
 

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from runtime.video import Recording, open_source, read_frames
+from siamedge.runtime.video import Recording, open_source, read_frames
 from tests.video_support.footage import number_of, numbered, write_images, write_video
 
 FRAMES = [numbered(number) for number in range(12)]

@@ -1,0 +1,1 @@
+from siamedge.runtime import *  # noqa: F403

@@ -1,0 +1,1 @@
+from siamedge.runtime.backends import *  # noqa: F403

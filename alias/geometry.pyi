@@ -1,0 +1,1 @@
+from siamedge.runtime.geometry import *  # noqa: F403

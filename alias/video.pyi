@@ -1,0 +1,1 @@
+from siamedge.runtime.video import *  # noqa: F403

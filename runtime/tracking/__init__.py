@@ -1,0 +1,1 @@
+"""The state of one target, and how it is followed, lost and found again."""

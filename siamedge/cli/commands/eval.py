@@ -1,0 +1,201 @@
+"""siamedge eval"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from siamedge.cli import options
+from siamedge.cli.table import print_table
+
+if TYPE_CHECKING:
+    from siamedge.benchmarks.entrants import Entrant
+    from siamedge.benchmarks.evaluation.receipts import Claim, Experiment
+    from siamedge.benchmarks.evaluation.records import Protocol
+    from siamedge.datasets import Sequence
+    from siamedge.outputs import Outputs
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    folder: dict[str, Any] = {"type": options.path, "metavar": "DIR"}
+    parser.add_argument("dataset", type=options.path, help="a data set, one sequence's folder, or VOT's JSON")
+    parser.add_argument("--model", **several, **folder, help="models to run (default: the bundled one)")
+    parser.add_argument("--results", **several, **folder, help="score these trackers' result files")
+    parser.add_argument("--peers", **folder, help="also run OpenCV's trackers whose model files are in here")
+    parser.add_argument(
+        "--protocol", choices=("ope", "vot", "long-term", "multi-start"), help="default: the data set's own"
+    )
+    parser.add_argument("--only", **several, metavar="NAME", help="sequences to keep; wildcards are allowed")
+    parser.add_argument(
+        "--starts",
+        type=options.count(100),
+        default=1,
+        metavar="N",
+        help="average N starts, each moved under a pixel",
+    )
+    parser.add_argument("--grey", action="store_true", help="take the colour out of the frames")
+    parser.add_argument("--out", **folder, help="write each tracker's results in here (default: the cache)")
+    parser.add_argument(
+        "--toolkit", choices=("pysot", "got10k"), default="pysot", help="whose names OTB's result files take"
+    )
+    parser.add_argument(
+        "--plots", **folder, help="draw the curves, speed against accuracy, and the worst sequences"
+    )
+    parser.add_argument(
+        "--jobs", type=options.count(256), metavar="N", help="sequences at once (default: up to 8)"
+    )
+    options.add_overwrite_option(parser)
+    options.add_backend_options(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from siamedge.benchmarks.entrants import distinct_names
+    from siamedge.benchmarks.evaluation import scoring
+    from siamedge.benchmarks.evaluation.receipts import Experiment
+    from siamedge.benchmarks.evaluation.result_files import submission_path, write_submission
+    from siamedge.datasets import read_dataset
+    from siamedge.outputs import Outputs
+
+    if arguments.plots:
+        from siamedge.benchmarks.evaluation.plots import (
+            write_plots,  # a missing library should stop us before the run
+        )
+
+    sequences = scoring.select(read_dataset(arguments.dataset), arguments.only)
+    protocol = arguments.protocol or scoring.usual_protocol(sequences)
+    scoring.check_starts(sequences, protocol)
+    labelled = all(sequence.labelled for sequence in sequences)
+    if not labelled and any(sequence.labelled for sequence in sequences):
+        raise ValueError(
+            f"{arguments.dataset} mixes labelled and unlabelled sequences; name one split's folder"
+        )
+    if not labelled and protocol != "ope":
+        raise ValueError(f"{arguments.dataset} labels only first frames, so it takes only --protocol ope")
+    if not labelled and arguments.results:
+        raise ValueError(f"{sequences[0].truth_file} holds only the first box: only its server can score it")
+
+    experiment = Experiment(protocol, arguments.starts, arguments.toolkit, arguments.grey)
+    claims = _claim_folders(arguments, experiment)
+    archives = Outputs("eval", [arguments.dataset], [], arguments.overwrite or not arguments.out)
+    if not labelled:
+        archives.check(*(submission_path(claim.folder) for claim in claims.values()))
+    elif arguments.plots:
+        plots = _check_plots(arguments, sequences, protocol)
+    _run_trackers(arguments, sequences, claims, experiment)
+
+    report: dict[str, Any] = {
+        "dataset": str(arguments.dataset),
+        "protocol": protocol,
+        "sequences": len(sequences),
+    }
+    if not labelled:
+        report["submissions"] = [
+            str(
+                write_submission(claim.folder, (path for s in sequences for path in claim.files(s)), archives)
+            )
+            for claim in claims.values()
+        ]
+        advice = "Only the first boxes are labelled. For a score, upload " + ", ".join(report["submissions"])
+        print(json.dumps(report) if arguments.json else advice)
+        return
+
+    folders = [*(claim.folder for claim in claims.values()), *arguments.results]
+    names = distinct_names([folder.resolve().name for folder in folders])
+    scores = {
+        name: scoring.score_folder(f, sequences, protocol) for name, f in zip(names, folders, strict=True)
+    }
+    report |= scores[names[0]].measures | scores[names[0]].details
+    report["trackers"] = {
+        name: {
+            **score.measures,
+            **score.details,
+            "results": str(folder),
+            "worst": scoring.worst(score),
+            "by_sequence": score.by_sequence,
+        }
+        for (name, score), folder in zip(scores.items(), folders, strict=True)
+    }
+    if arguments.json:
+        print(json.dumps(report, indent=2))
+    else:
+        _print_report(report, list(scores[names[0]].measures))
+    if arguments.plots:
+        write_plots(arguments.plots, scores, _title(arguments.dataset.resolve(), arguments.grey), plots)
+
+
+def _check_plots(
+    arguments: argparse.Namespace, sequences: "list[Sequence]", protocol: "Protocol"
+) -> "Outputs":
+    from siamedge.benchmarks.evaluation.plots import plot_paths
+    from siamedge.files import real_path
+    from siamedge.outputs import Outputs
+
+    for sequence in sequences:
+        if sequence.source and real_path(sequence.source) == real_path(arguments.plots):
+            raise ValueError(f"{arguments.plots} holds the frames of {sequence.name}; plots would join them")
+    outputs = Outputs("eval", [arguments.dataset, protocol], [], arguments.overwrite)
+    outputs.check(*plot_paths(arguments.plots, protocol))
+    return outputs
+
+
+def _claim_folders(arguments: argparse.Namespace, experiment: "Experiment") -> "dict[Entrant, Claim]":
+    from siamedge.benchmarks.entrants import find_peers, model_entrants
+    from siamedge.benchmarks.evaluation.receipts import Claim
+    from siamedge.files import real_path
+
+    entrants: list[Entrant] = []
+    if arguments.model or not arguments.results:
+        entrants += model_entrants(arguments.model or [None], arguments.backend, arguments.threads)
+    if arguments.peers:
+        entrants += find_peers(arguments.peers, arguments.threads)
+    if not entrants and (arguments.grey or arguments.starts > 1 or arguments.out):
+        raise ValueError("--grey, --starts and --out are for running a model; --results only reads files")
+    claims = {
+        e: Claim(e, experiment, arguments.dataset, arguments.out, arguments.overwrite) for e in entrants
+    }
+    for folder in arguments.results:
+        if any(real_path(folder) == real_path(claim.folder) for claim in claims.values()):
+            raise ValueError(f"{folder} is an input; writing results there would destroy it")
+    return claims
+
+
+def _run_trackers(
+    arguments: argparse.Namespace,
+    sequences: "list[Sequence]",
+    claims: "dict[Entrant, Claim]",
+    experiment: "Experiment",
+) -> None:
+    from siamedge.benchmarks.entrants import ModelEntrant
+    from siamedge.benchmarks.evaluation import runner
+
+    if not claims:
+        return
+    runner.run(
+        sequences, claims, experiment, arguments.jobs or runner.default_jobs(list(claims), arguments.threads)
+    )
+    for entrant, claim in claims.items():
+        backend = f" on {entrant.backend}" if isinstance(entrant, ModelEntrant) else ""
+        print(f"Results of {entrant.name}{backend} are in {claim.folder}", file=sys.stderr)
+
+
+def _title(dataset: Path, grey: bool) -> str:
+    name = dataset.parent.name if dataset.name == "groundtruth" else dataset.name.removesuffix(".json")
+    return f"{name}, in grey" if grey else name
+
+
+def _print_report(report: dict[str, Any], measures: list[str]) -> None:
+    trackers = report["trackers"]
+    print(f"{report['dataset']}: protocol {report['protocol']}, sequences: {report['sequences']}\n")
+    rows = [[name, *(_shown(key, tracker[key]) for key in measures)] for name, tracker in trackers.items()]
+    print_table(["tracker", *measures], rows, digits=4)
+    print()
+    for name, tracker in trackers.items():
+        worst = (f"{sequence} {tracker['by_sequence'][sequence]:.3f}" for sequence in tracker["worst"])
+        print(f"Worst for {name}: {', '.join(worst)}")
+
+
+def _shown(measure: str, value: float | None) -> str | float | None:
+    return f"{round(value, 1):g}" if value is not None and measure in ("fps", "failures") else value

@@ -1,0 +1,1 @@
+"""Tracking a video from the command line: the loop, drawing, the window and the output files."""

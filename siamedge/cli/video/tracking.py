@@ -1,0 +1,132 @@
+"""Follow targets through a source, from its first frame to the CSV, the video and the window."""
+
+import itertools
+import logging
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from siamedge import MultiTracker
+from siamedge.outputs import Outputs
+from siamedge.runtime.geometry import Box
+from siamedge.runtime.video.sources import Source
+
+from .overlay import Sighting, Step, draw
+from .viewer import Window
+from .writers import CsvOutput, VideoOutput
+
+_STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Tally:
+    frames: int = 0
+    update_seconds: float = 0.0  # in the tracker alone, after the first frame
+    seconds: float = 0.0  # with decoding and writing
+    interrupted: bool = False
+
+
+class _Stopper:
+    """Ctrl-C, a service's stop and a closed terminal raise KeyboardInterrupt once, and never after `disarm`.
+
+    A video is unplayable until it has been closed, so closing it must not be interrupted.
+    """
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._armed = True
+        if threading.current_thread() is threading.main_thread():
+            for number in _STOP_SIGNALS:
+                if signal.getsignal(number) not in (signal.SIG_IGN, None):  # nohup must still work
+                    stack.callback(signal.signal, number, signal.signal(number, self._stop))
+
+    def disarm(self) -> None:
+        self._armed = False
+
+    def _stop(self, *_: object) -> None:
+        if self._armed:
+            self.disarm()
+            raise KeyboardInterrupt
+
+
+def track_source(
+    tracker: MultiTracker,
+    source: Source,
+    boxes: list[Box],
+    csv: Path | TextIO | None = None,
+    video: Path | None = None,
+    show: bool = False,
+    outputs: Outputs | None = None,
+) -> Tally:
+    """Run to the source's end, Ctrl-C or Esc. With no boxes, the user draws one.
+
+    No output is touched until the tracker has accepted the first frame and every box.
+    """
+    tally = Tally()
+    with ExitStack() as stack:
+        stopper = _Stopper(stack)
+        first = next(source.frames)
+        size = first[1].shape[1], first[1].shape[0]
+        window = stack.enter_context(closing(Window(size))) if show or not boxes else None
+        if window and not boxes:
+            first, box = window.draw_box(first, iter(()) if source.path else source.frames)
+            boxes = [box]
+        began = time.perf_counter()
+        start = Step(0, *first, [Sighting(tracker.add(first[1], box), True, 1.0, box) for box in boxes])
+
+        writers: list[CsvOutput | VideoOutput] = []
+        outputs = outputs or Outputs("track")
+        if video:
+            note = stack.enter_context(outputs.growing(video))
+            writers.append(stack.enter_context(closing(VideoOutput(video, source.fps, size, note))))
+        if isinstance(csv, Path):
+            note = stack.enter_context(outputs.growing(csv))
+            writers.append(CsvOutput(stack.enter_context(csv.open("w", encoding="utf-8", newline="")), note))
+        elif csv:
+            writers.append(CsvOutput(csv))
+
+        try:
+            for step in itertools.chain([start], _follow(tracker, source, tally)):
+                tally.frames += 1
+                for writer in writers:
+                    writer.write(step)
+                if window and not window.show(draw(step.frame, step.sightings)):
+                    break
+            else:
+                _check_length(source, tally.frames)
+        except KeyboardInterrupt:
+            tally.interrupted = True
+        finally:
+            stopper.disarm()
+    tally.seconds = time.perf_counter() - began
+    return tally
+
+
+def _follow(tracker: MultiTracker, source: Source, tally: Tally) -> Iterator[Step]:
+    for number, (seconds, frame) in enumerate(source.frames, 1):
+        began = time.perf_counter()
+        try:
+            results = tracker.update(frame)
+        except ValueError as error:
+            raise ValueError(f"frame {number}: {error}") from None
+        tally.update_seconds += time.perf_counter() - began
+        scores = tracker.scores
+        sightings = [Sighting(key, bool(found), scores[key], box) for key, (found, box) in results.items()]
+        yield Step(number, seconds, frame, sightings)
+
+
+def _check_length(source: Source, frames: int) -> None:
+    """Only a warning, since many headers merely estimate their length."""
+    if frames < 0.95 * source.length - 2:
+        _log.warning(
+            "%s ended after %d of the %d frames it claims; it may be cut short",
+            source.path,
+            frames,
+            source.length,
+        )

@@ -1,0 +1,56 @@
+"""Write model folders. `siamedge.runtime.model` reads them."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from siamedge.outputs import Outputs
+from siamedge.runtime.errors import ModelError
+from siamedge.runtime.model import FORMAT_VERSION, MANIFEST, Model, ModelSpec, digest, load_model
+
+_USUAL_FILES = ("template.onnx", "search.onnx", "template.engine", "search.engine", "ranges.json")
+_PROGRAMS = Outputs("save_model")  # for callers that are no command
+
+
+def check_destination(folder: Path, outputs: Outputs | None = None) -> None:
+    """Raise, naming the file, unless `outputs` may replace whatever model is in the folder."""
+    if folder.exists() and not folder.is_dir():
+        raise ModelError(f"{folder} is a file; a model needs a folder")
+    names = dict.fromkeys([MANIFEST, *_listed_files(folder), *_USUAL_FILES])
+    (outputs or _PROGRAMS).check(*(folder / name for name in names))
+
+
+@contextmanager
+def staged_model(
+    folder: Path, spec: ModelSpec, files: Mapping[str, bytes], outputs: Outputs | None = None
+) -> Iterator[Model]:
+    """Yield the model in a scratch folder, to be tried out. It moves into `folder` if the block succeeds.
+
+    Files there that are no model's stay. Without `outputs`, only a model that was saved without is replaced.
+    """
+    check_destination(folder, outputs)
+    digests = {name: digest(content) for name, content in files.items()}
+    with (outputs or _PROGRAMS).filling(folder, dropped=_listed_files(folder)) as scratch:
+        for name, content in files.items():
+            (scratch / name).write_bytes(content)
+        manifest = {"format": FORMAT_VERSION, **asdict(spec), "files": digests}
+        (scratch / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+        yield Model(scratch, spec, digests)
+
+
+def save_model(
+    folder: Path, spec: ModelSpec, files: Mapping[str, bytes], outputs: Outputs | None = None
+) -> Model:
+    with staged_model(folder, spec, files, outputs) as staged:
+        return Model(folder, spec, staged.digests)
+
+
+def _listed_files(folder: Path) -> list[str]:
+    """Those of the folder's own files that its manifest lists; a manifest may name any path."""
+    try:
+        listed = load_model(folder).digests
+    except ModelError:
+        return []
+    return sorted(path.name for path in folder.iterdir() if path.name in listed)

@@ -1,0 +1,37 @@
+"""What training and export ask of every family's network."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from siamedge.runtime.framing import Framing
+
+
+class SiameseNetwork(nn.Module, ABC):
+    """Stateless: the tracker owns the target. Images are (N, size, size, 3) uint8 BGR crops."""
+
+    family: ClassVar[str]
+    stride: ClassVar[int] = 8
+    backbone: nn.Module
+    framing: Framing
+    options: dict[str, Any]  # the constructor's arguments
+    settings: dict[str, Any]  # for the family's decoder in the runtime
+
+    @abstractmethod
+    def embed(self, templates: Tensor) -> Tensor:
+        """(N, C, k, k) kernels."""
+
+    @abstractmethod
+    def search(self, images: Tensor, kernels: Tensor) -> Tensor:
+        """(N, M, S, S) maps."""
+
+    @abstractmethod
+    def loss(self, maps: Tensor, corners: Tensor, present: Tensor) -> Tensor:
+        """`corners` is (N, 4): left, top, right, bottom in the search crop. It means nothing unless `present`."""
+
+    def load_imagenet(self) -> None:
+        """Start the backbone from ImageNet weights, if the family has any."""
+
+    def forward(self, templates: Tensor, images: Tensor) -> Tensor:
+        return self.search(images, self.embed(templates))

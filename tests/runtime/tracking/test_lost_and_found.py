@@ -1,0 +1,177 @@
+import tracemalloc
+from dataclasses import replace
+from itertools import islice
+
+import cv2
+import numpy as np
+import pytest
+
+from siamedge import Tracker
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.runtime.backends.base import HostBackend
+from siamedge.runtime.geometry import iou
+from siamedge.runtime.model import load_model
+from siamedge.runtime.tracking.sweep import sweep
+from siamedge.runtime.video import read_frames
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return list(islice(read_frames(DEMO_CLIP), 40))
+
+
+@pytest.fixture
+def tracker(frames):
+    with Tracker() as opened:
+        opened.init(frames[0], DEMO_BOX)
+        for frame in frames[1:10]:
+            opened.update(frame)
+        yield opened
+
+
+def test_blank_and_noisy_frames_are_not_the_target_and_teach_nothing(tracker, frames):
+    _, box = tracker.update(frames[10])
+    noise = np.random.default_rng(0).integers(0, 256, (4, *frames[0].shape), np.uint8)
+    blanks = [np.full_like(frames[0], level) for level in (0, 0, 128, 255)]
+    for frame in [*blanks, *noise] * 12:
+        assert tracker.update(frame) == (False, box)
+    found, again = tracker.update(frames[10])
+    assert found and iou(again, box) > 0.8 and tracker.score > 0.6
+
+
+def test_a_target_that_returns_elsewhere_is_found(tracker, frames):
+    _, (x, y, w, h) = tracker.update(frames[10])
+    for _ in range(20):
+        tracker.update(np.zeros_like(frames[0]))
+    found, box = [tracker.update(np.roll(frames[10], -384, axis=1)) for _ in range(30)][-1]
+    assert found and iou(box, (x - 384, y, w, h)) > 0.7
+
+
+@pytest.mark.parametrize("as_box", [False, True])
+def test_a_hint_finds_it_at_once(tracker, frames, as_box):
+    _, (x, y, w, h) = tracker.update(frames[10])
+    hint = (x - 490, y + 10, w, h) if as_box else (x - 480, y + h / 2)
+    found, box = tracker.update(np.roll(frames[10], -500, axis=1), hint)
+    assert found and iou(box, (x - 500, y, w, h)) > 0.7
+
+
+@pytest.mark.parametrize("drift", [0, 0.7])
+def test_the_search_passes_over_a_lookalike_that_was_there_all_along(frames, drift):
+    x, y, w, h = map(int, DEMO_BOX)
+    walker = cv2.resize(frames[0][y : y + h, x : x + w], (24, 60), interpolation=cv2.INTER_AREA)
+    lawn = cv2.resize(frames[0][440:, :300], (640, 360))
+
+    def scene(step, left):
+        frame = np.pad(lawn, ((0, 0), (50, 50), (0, 0)))
+        for at, top in ((round(280 + drift * step), 60), (left, 220)):
+            if at is not None:
+                frame[top : top + 60, 50 + at : 74 + at] = walker
+        return frame[:, 50:-50]
+
+    path = [*range(130, -30, -4), *[None] * 60, *range(640, 480, -4)]
+    with Tracker() as tracker:
+        tracker.init(scene(0, path[0]), (path[0], 220, 24, 60))
+        results = [tracker.update(scene(step, left)) for step, left in enumerate(path)]
+    assert not any(found for found, _ in results[45:100])
+    assert results[-1][0] and iou(results[-1][1], (path[-1], 220, 24, 60)) > 0.6
+
+
+def test_the_sweep_covers_the_frame_from_near_to_far():
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        size, steps = random.integers(50, 900, 2), random.uniform(30, 400, 2)
+        centre = random.uniform(0, size)
+        points = np.array([centre, *sweep(*centre, *steps, *size)])
+        assert (np.diff(np.abs((points - centre) / steps).max(1).round()) >= 0).all()
+        assert len(np.unique(points, axis=0)) == len(points)
+        for spot in [(0, 0), size, *random.uniform(0, size, (20, 2))]:
+            assert np.abs((points - spot) / steps).max(1).min() <= 0.5 + 1e-9
+
+
+class Scripted(HostBackend):
+    """Sees a target in any bright square. It is quick, and counts the crops."""
+
+    name, searches = "scripted", 0
+
+    def run_template(self, image):
+        return np.zeros((1, *self.spec.kernel_shape), np.float32)
+
+    def run_search(self, images, kernels):
+        self.searches += 1
+        maps = np.zeros((1, *self.spec.map_shape), np.float32)
+        maps[:, 0] = cv2.blur(images[0, ..., 0], (31, 31))[::8, ::8] / 12 - 9
+        return maps
+
+
+@pytest.mark.parametrize(
+    ("trail_frames", "backdrop", "is_found"), [(20, 0, True), (0, 0, False), (10, 0, False), (20, 60, False)]
+)
+def test_a_faint_target_is_trailed_unreported_within_one_scene(trail_frames, backdrop, is_found):
+    spec = load_model().spec
+    backend = Scripted(replace(spec, settings={**spec.settings, "trail_frames": trail_frames}))
+
+    def scene(x, level, backdrop):
+        return cv2.rectangle(np.full((900, 900), backdrop, np.uint8), (x, 440, 20, 20), level, -1)
+
+    tracker = Tracker(backend=backend)
+    tracker.init(scene(300, 200, 0), (300, 440, 20, 20))
+    _, last_seen = tracker.update(scene(300, 200, 0))
+    for x in range(315, 570, 15):
+        assert tracker.update(scene(x, 105, backdrop)) == (False, last_seen)
+    found, box = tracker.update(scene(570, 200, backdrop))
+    assert found == is_found == (iou(box, (570, 440, 20, 20)) > 0.4)
+
+
+@pytest.mark.parametrize(
+    ("frames_hidden", "backdrop", "level", "is_found"),
+    [(3, 0, 120, True), (25, 0, 120, False), (25, 0, 170, True), (3, 60, 120, False), (3, 60, 170, True)],
+)
+def test_a_middling_find_counts_only_soon_and_in_the_same_scene(frames_hidden, backdrop, level, is_found):
+    spec = load_model().spec
+    # Without colours or a circling look, the square's level alone sets the score: 0.73 at 120.
+    backend = Scripted(replace(spec, settings={**spec.settings, "colour_weight": 0, "wander": 0}))
+
+    def scene(level, backdrop):
+        return cv2.rectangle(np.full((240, 320), backdrop, np.uint8), (100, 100, 20, 20), level, -1)
+
+    tracker = Tracker(backend=backend)
+    tracker.init(scene(200, 0), (100, 100, 20, 20))
+    assert not any(tracker.update(scene(0, 0))[0] for _ in range(frames_hidden))
+    assert tracker.update(scene(level, backdrop))[0] == is_found
+
+
+def test_work_and_memory_stay_flat_through_losses_and_restarts():
+    backend = Scripted(load_model().spec)
+    tracker, dark = Tracker(backend=backend), np.zeros((240, 320), np.uint8)
+    bright = cv2.rectangle(dark.copy(), (100, 100, 20, 20), 200, -1)
+
+    def run(rounds):
+        for _ in range(rounds):
+            tracker.init(bright, (100, 100, 20, 20))
+            for frame in ([bright] * 25 + [dark] * 25) * 2:
+                backend.searches = 0
+                assert tracker.update(frame)[0] == (frame is bright)
+                assert backend.searches <= 5
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        settled = run(3)
+        assert run(12) - settled < 20_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("distance", "frames_seen"), [(55, 10), (70, 0), (250, 0)])
+def test_a_still_twin_is_not_taken_for_a_target_that_vanishes(frames, distance, frames_seen):
+    x, y, w, h = map(int, DEMO_BOX)
+    walker = cv2.resize(frames[0][y : y + h, x : x + w], (24, 60), interpolation=cv2.INTER_AREA)
+    alone = cv2.resize(frames[0][440:, :300], (640, 360))
+    alone[150:210, 200 + distance : 224 + distance] = walker
+    both = alone.copy()
+    both[150:210, 200:224] = walker
+    with Tracker() as tracker:
+        tracker.init(both, (200, 150, 24, 60))
+        assert all(tracker.update(both)[0] for _ in range(frames_seen))
+        assert not any(tracker.update(alone)[0] for _ in range(30))
+        assert any(tracker.update(both)[0] for _ in range(3))

@@ -1,0 +1,67 @@
+import subprocess
+import sys
+
+import pytest
+
+from siamedge.cli import COMMANDS, main, options
+from siamedge.datasets.demo import DEMO_CLIP
+from siamedge.runtime import backends
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["track", "video.mp4", "--show", "rtsp://user:secret@127.0.0.1/live"],
+        ["track", "video.mp4", "--backend", "rtsp://user:secret@127.0.0.1/live"],
+        ["rtsp://user:secret@127.0.0.1/live"],
+        ["demo", "user:secret"],
+    ],
+)
+def test_refused_words_do_not_show_a_password(words, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(words)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "secret" not in line
+
+
+def test_help_loads_no_heavy_library():
+    program = f"""
+import sys
+from siamedge.cli import main
+for command in {list(COMMANDS)}:
+    try:
+        main([command, "--help"])
+    except SystemExit:
+        pass
+sys.exit(" ".join({{"numpy", "cv2", "torch", "onnx"}} & set(sys.modules)) or 0)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "") and done.stdout.count("usage:") == len(COMMANDS)
+
+
+@pytest.mark.parametrize(
+    ("library", "words", "extra"),
+    [
+        ("torch", ["export", "--out", "model"], "train"),
+        ("torch", ["train", "--out", "run"], "train"),
+        ("cv2", ["demo"], "cpu"),
+    ],
+)
+def test_a_missing_extra_gets_the_command_that_installs_it(library, words, extra, tmp_path):
+    program = (
+        f"import sys; sys.modules[{library!r}] = None; from siamedge.cli import main; sys.exit(main({words}))"
+    )
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and line.endswith(f'pip install ".[{extra}]"')
+
+
+def test_a_reader_that_stops_early_is_no_error():
+    command = [sys.executable, "-m", "siamedge", "track", DEMO_CLIP, "--box", "669,257,45,114"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b"" and process.wait() == 141
+
+
+def test_every_back_end_can_be_named():
+    assert set(options.BACKENDS) == {"auto", *backends.BACKENDS}
