@@ -20,10 +20,10 @@ from siamedge.datasets import read_dataset
 from siamedge.runtime.backends import open_backend
 from siamedge.runtime.model import load_model
 
-from .entrants import SingleTracker
 from .evaluation import one_pass
 from .evaluation.following import follow
 from .evaluation.scoring import check_starts
+from .trackers import SingleTracker
 
 LARGEST_HALF = float(np.finfo(np.float16).max)
 

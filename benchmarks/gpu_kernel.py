@@ -105,7 +105,7 @@ def time_library(
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
 
     options = onnxruntime.SessionOptions()
-    # The optimiser would merge the runs.
+    # The optimizer would merge the runs.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     settings = {"enable_cuda_graph": "1"} if device == "cuda" else {}
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, [(provider, settings)])

@@ -19,7 +19,7 @@ _SAMPLE_MILLISECONDS = 100
 
 
 class Reading(NamedTuple):
-    gpu_load: int | None  # per cent
+    gpu_load: int | None  # percent
     gpu_mhz: int | None
     celsius: float | None  # of the hottest sensor
     watts: float | None

@@ -44,7 +44,7 @@ def measure(tracker: Tracker, sequences: list[Sequence]) -> dict[str, float]:
         count("found, on black frames", [tracker.update(np.zeros_like(opening[0]))[0] for _ in range(HIDDEN)])
         count("sequences found again half a frame away", [_finds_again(tracker, opening, sequence)])
 
-        # Neighbours in a data set are often the same scene.
+        # Neighbors in a data set are often the same scene.
         other = sequences[(index + len(sequences) // 2) % len(sequences)]
         _follow(tracker, opening[:TRACKED], sequence)
         unrelated = (cv2.resize(frame, sequence.frame_size) for frame in islice(other.frames(), UNRELATED))

@@ -1,4 +1,4 @@
-"""Track the same clips on two back ends, and measure how well they agree."""
+"""Track the same clips on two backends, and measure how well they agree."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -47,7 +47,7 @@ class Agreement(NamedTuple):
 
 
 def compare_tracking(reference: Backend, candidate: Backend, trials: Iterable[Trial]) -> Agreement:
-    """Both back ends stay open. Raises ValueError if the reference itself tracks nothing.
+    """Both backends stay open. Raises ValueError if the reference itself tracks nothing.
 
     When two trackers part, both start again on the reference's box. Otherwise one close call between two
     look-alikes would decide all the rest of a clip.

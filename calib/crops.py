@@ -18,7 +18,7 @@ from .running import Feed
 _EPISODE = 6  # frames for which a set of targets is followed
 _TARGETS = 3  # an episode
 _CROPS_PER_EPISODE = 8  # kept, on average
-_MIN_CONTRAST = 4.0  # grey levels of standard deviation, in the median search crop
+_MIN_CONTRAST = 4.0  # gray levels of standard deviation, in the median search crop
 
 
 class _Reservoir(list[Feed]):
@@ -61,7 +61,7 @@ class _Recorder(Backend):
         return self._inner.search(frame, windows, kernels, staged_templates)
 
     def close(self) -> None:
-        """The inner back end is the caller's."""
+        """The inner backend is the caller's."""
 
 
 def record_crops(backend: Backend, clips: Sequence[Clip], count: int) -> dict[str, list[Feed]]:

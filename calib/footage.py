@@ -39,8 +39,8 @@ class Clip(NamedTuple):
         """Boxes to start on: this frame's label, if it is usable, and proposals for the rest."""
         x, y, w, h = (0, 0, 0, 0) if self.truth is None else self.truth[index].tolist()
         usable = min(w, h) >= 2 and 0 < x + w / 2 < frame.shape[1] and 0 < y + h / 2 < frame.shape[0]
-        labelled: list[Box] = [(x, y, w, h)] if usable else []
-        return labelled + _propose_targets(backend, frame, count - len(labelled), rng)
+        labeled: list[Box] = [(x, y, w, h)] if usable else []
+        return labeled + _propose_targets(backend, frame, count - len(labeled), rng)
 
 
 def find_clips(sources: Sequence[Path]) -> list[Clip]:

@@ -17,9 +17,9 @@ def check_qdq(model: onnx.ModelProto) -> None:
 
 def _faults(graph: onnx.GraphProto) -> Iterator[str]:
     values, made_by, read_by = constants(graph), producers(graph), readers(graph)
-    dequantised = {name for name, node in made_by.items() if node.op_type == "DequantizeLinear"}
-    if not any(node.op_type == "Conv" and dequantised.intersection(node.input) for node in graph.node):
-        yield "no convolution is quantised"
+    dequantized = {name for name, node in made_by.items() if node.op_type == "DequantizeLinear"}
+    if not any(node.op_type == "Conv" and dequantized.intersection(node.input) for node in graph.node):
+        yield "no convolution is quantized"
     for value in graph.input:
         is_bytes = value.type.tensor_type.elem_type == TensorProto.UINT8
         if is_bytes and any(node.op_type not in ("Cast", "Shape") for node in read_by[value.name]):
@@ -29,11 +29,11 @@ def _faults(graph: onnx.GraphProto) -> Iterator[str]:
         if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
             fault = _scale_fault(node, values, made_by)
         elif node.op_type == "Conv":
-            features, weights, bias = (name in dequantised for name in [*node.input, ""][:3])
+            features, weights, bias = (name in dequantized for name in [*node.input, ""][:3])
             if bias:
-                fault = "has a quantised bias"
+                fault = "has a quantized bias"
             elif features != weights:
-                fault = f"has quantised {'features' if features else 'weights'} only, so it runs in float"
+                fault = f"has quantized {'features' if features else 'weights'} only, so it runs in float"
         if fault:
             yield f"{node.name or node.output[0]} {fault}"
 
@@ -48,12 +48,12 @@ def _scale_fault(
     if zero is None or zero.dtype != np.int8 or zero.any():
         return "needs an INT8 zero point of 0"
     if node.op_type == "DequantizeLinear" and source not in values:
-        quantiser = made_by.get(source)
-        if quantiser is None or quantiser.op_type != "QuantizeLinear":
+        quantizer = made_by.get(source)
+        if quantizer is None or quantizer.op_type != "QuantizeLinear":
             return "does not follow a QuantizeLinear"
-        if not np.array_equal(values[quantiser.input[1]], scale):
+        if not np.array_equal(values[quantizer.input[1]], scale):
             return "has other scales than its QuantizeLinear"
-        source = quantiser.input[0]
+        source = quantizer.input[0]
     if source not in values:
         return "scales activations per channel, not per tensor" if scale.size > 1 else None
     if attribute(node, "axis", 1) != 0 or scale.shape != values[source].shape[:1]:

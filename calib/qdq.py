@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import onnx
 
-from .equalise import equalise
+from .equalize import equalize
 from .graph import Layer, Rewrite, attribute, constants, layers
 from .ranges import Ranges
 
@@ -17,9 +17,9 @@ _BIAS_LEVELS = 2**30  # ONNX Runtime turns a bias into INT32, in steps of input 
 def balance(
     model: onnx.ModelProto, ranges: Ranges, chosen: Collection[str]
 ) -> tuple[onnx.ModelProto, Ranges]:
-    """The model with the inputs of the chosen layers equalised, and those inputs' new ranges."""
+    """The model with the inputs of the chosen layers equalized, and those inputs' new ranges."""
     ranges = ranges.of(layer.source for layer in layers(model.graph).values() if layer.name in chosen)
-    balanced, gains = equalise(model, ranges.peaks)
+    balanced, gains = equalize(model, ranges.peaks)
     peaks, means = ({name: own[name] * gains[name] for name in gains} for own in (ranges.peaks, ranges.means))
     return balanced, ranges._replace(peaks=peaks, means=means)
 
@@ -27,18 +27,18 @@ def balance(
 def insert_qdq(model: onnx.ModelProto, ranges: Ranges, chosen: Collection[str]) -> onnx.ModelProto:
     """A copy of `model` whose chosen layers are INT8."""
     convolutions, values, rewrite = layers(model.graph), constants(model.graph), Rewrite(model)
-    quantised: dict[str, str] = {}
+    quantized: dict[str, str] = {}
     for node in model.graph.node:
         if (name := node.output[0]) in chosen:
             layer = convolutions[name]
             scale = np.array(max(ranges.peaks[layer.source].max() / _LEVELS, _MIN_SCALE), np.float32)
-            if layer.source not in quantised:
-                quantised[layer.source] = _pair(rewrite, layer.source, scale)
-            parameters = _quantised_parameters(rewrite, layer, scale, ranges.means[layer.source])
-            rewrite.keep(node, [quantised[layer.source], *parameters])
+            if layer.source not in quantized:
+                quantized[layer.source] = _pair(rewrite, layer.source, scale)
+            parameters = _quantized_parameters(rewrite, layer, scale, ranges.means[layer.source])
+            rewrite.keep(node, [quantized[layer.source], *parameters])
         elif node.op_type == "Add" and any(operand in chosen for operand in node.input):
             # With its skip in INT8, the sum fuses into the convolution.
-            rewrite.keep(node, [quantised.get(operand, operand) for operand in node.input])
+            rewrite.keep(node, [quantized.get(operand, operand) for operand in node.input])
         elif node.op_type == "Split" and node.input[-1] in values:
             _gather_parts(rewrite, node, values[node.input[-1]])
         else:
@@ -53,7 +53,7 @@ def _gather_parts(rewrite: Rewrite, split: onnx.NodeProto, sizes: np.ndarray) ->
         rewrite.add("Gather", [split.input[0], indices], part, axis=attribute(split, "axis", 0))
 
 
-def _quantised_parameters(
+def _quantized_parameters(
     rewrite: Rewrite, layer: Layer, input_scale: np.ndarray, input_means: np.ndarray
 ) -> list[str]:
     finest = np.maximum(np.abs(layer.bias) / input_scale / _BIAS_LEVELS, _MIN_SCALE)
@@ -70,4 +70,4 @@ def _pair(rewrite: Rewrite, tensor: str, scale: np.ndarray, **attributes: int) -
     zero = rewrite.constant(f"{tensor}/zero", np.zeros(scale.shape, np.int8))
     grid = [rewrite.constant(f"{tensor}/scale", scale), zero]
     integers = rewrite.add("QuantizeLinear", [tensor, *grid], f"{tensor}/int8", **attributes)
-    return rewrite.add("DequantizeLinear", [integers, *grid], f"{tensor}/dequantised", **attributes)
+    return rewrite.add("DequantizeLinear", [integers, *grid], f"{tensor}/dequantized", **attributes)

@@ -82,7 +82,7 @@ def calibrate(model: Model, sources: Sequence[Path], out: Path, overwrite: bool 
     # Fresh ranges are read back too, so that rebuilding from the file gives the same bytes.
     ranges = load_ranges(stored, model, first)
 
-    quantised, shares, float_layers = {}, {}, {}
+    quantized, shares, float_layers = {}, {}, {}
     for branch, graph in graphs.items():
         errors = ranges[branch].errors
         if errors.keys() != {name for name, cost in costs[branch].items() if not cost.gate}:
@@ -90,18 +90,18 @@ def calibrate(model: Model, sources: Sequence[Path], out: Path, overwrite: bool 
                 f"{first} names other layers than {model.folder} has; calibrate on footage again"
             )
         chosen = choose_int8(costs[branch], errors)
-        quantised[branch] = insert_qdq(*balance(graph, ranges[branch], chosen), chosen)
-        check_qdq(quantised[branch])
+        quantized[branch] = insert_qdq(*balance(graph, ranges[branch], chosen), chosen)
+        check_qdq(quantized[branch])
         shares[branch] = int8_share(costs[branch], chosen)
         float_layers[branch] = {name: error for name, error in errors.items() if name not in chosen}
 
-    agreement = compare_tracking(reference, _backend(model, quantised), _trials(reference, clips, effort))
+    agreement = compare_tracking(reference, _backend(model, quantized), _trials(reference, clips, effort))
     if agreement.fault:
         raise ValueError(
             f"the INT8 model tracks clearly worse than FP32, and was not written: {agreement.fault}. "
             "Calibrate on longer and more varied footage, or use FP16"
         )
-    files = {f"{branch}.onnx": graph.SerializeToString() for branch, graph in quantised.items()}
+    files = {f"{branch}.onnx": graph.SerializeToString() for branch, graph in quantized.items()}
     spec = replace(model.spec, precision="int8", engine=None)
     saved = save_model(out, spec, files | {RANGES_FILE: stored}, outputs)
     return Calibration(saved, shares, float_layers, agreement)

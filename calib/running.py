@@ -54,12 +54,12 @@ def _on_onnxruntime(model: onnx.ModelProto) -> Runner:
 
 
 def _on_openvino(model: onnx.ModelProto) -> Runner:
-    core, serialised = import_openvino().Core(), model.SerializeToString()
+    core, serialized = import_openvino().Core(), model.SerializeToString()
     config = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32", "LP_TRANSFORMS_MODE": False}
 
     @cache
     def compiled(*shapes: tuple[str, tuple[int, ...]]) -> Any:
-        network = core.read_model(serialised)
+        network = core.read_model(serialized)
         network.reshape(dict(shapes))
         return core.compile_model(network, "CPU", config)
 

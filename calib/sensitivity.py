@@ -1,4 +1,4 @@
-"""Measure what quantising each layer costs, and choose the few that stay float."""
+"""Measure what quantizing each layer costs, and choose the few that stay float."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

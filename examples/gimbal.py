@@ -20,7 +20,7 @@ GAIN = 4.0  # degrees a second for each degree of error; keep it under 0.5 / (th
 MAX_RATE = 60.0  # degrees a second
 
 
-def rates_towards(box: Box, width: int, height: int, field_of_view: float) -> tuple[float, float]:
+def rates_toward(box: Box, width: int, height: int, field_of_view: float) -> tuple[float, float]:
     """Pan (to the right) and tilt (up), in degrees a second. `field_of_view` is horizontal, in degrees."""
     focal_length = width / 2 / math.tan(math.radians(field_of_view / 2))  # px
     x, y, w, h = box
@@ -46,7 +46,7 @@ def steer(
             for frame in frames:
                 found, box = tracker.update(frame)
                 height, width = frame.shape[:2]
-                set_rates(*(rates_towards(box, width, height, field_of_view) if found else (0.0, 0.0)))
+                set_rates(*(rates_toward(box, width, height, field_of_view) if found else (0.0, 0.0)))
         finally:
             set_rates(0.0, 0.0)
 
@@ -56,7 +56,7 @@ def print_rates(pan: float, tilt: float) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Print the pan and tilt rates that would centre a target.")
+    parser = argparse.ArgumentParser(description="Print the pan and tilt rates that would center a target.")
     parser.add_argument("source", help="a camera index, a URL, a GStreamer pipeline or a video")
     parser.add_argument("box", type=float, nargs=4, help="x y w h, in the first frame")
     parser.add_argument("--field-of-view", type=float, default=60, help="horizontal, in degrees")

@@ -1,4 +1,4 @@
-"""One ONNX graph to one serialised engine, on TensorRT 10.3 to 11 or on TensorRT-RTX."""
+"""One ONNX graph to one serialized engine, on TensorRT 10.3 to 11 or on TensorRT-RTX."""
 
 import re
 import warnings
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import onnx
 from tqdm import tqdm
 
-from siamedge.files import whole_file
+from siamedge.files import atomic_write
 from siamedge.runtime.cuda import cropping
 from siamedge.runtime.cuda.driver import current, open_gpu, require
 from siamedge.runtime.cuda.engine import PROFILES
@@ -132,7 +132,7 @@ def _build(toolchain: Toolchain, graph: onnx.ModelProto, precision: str, title: 
             profile.set_shape(value.name, *((batch, *sample) for batch in batches))
         config.add_optimization_profile(profile)
 
-    def serialise() -> Any:
+    def serialize() -> Any:
         with toolchain.context():
             return builder.build_serialized_network(network, config)
 
@@ -140,7 +140,7 @@ def _build(toolchain: Toolchain, graph: onnx.ModelProto, precision: str, title: 
     with _timing_cache(toolchain, config), ThreadPoolExecutor(1) as worker, _progress(trt, title) as monitor:
         config.progress_monitor = monitor
         library.forget_errors()
-        return bytes(library.checked(worker.submit(serialise).result(), f"build {title}"))
+        return bytes(library.checked(worker.submit(serialize).result(), f"build {title}"))
 
 
 @contextmanager
@@ -158,7 +158,7 @@ def _timing_cache(toolchain: Toolchain, config: Any) -> Iterator[None]:
         yield
     finally:  # minutes of timings, which spare a build that was interrupted or failed from starting over
         try:
-            with whole_file(path) as scratch:
+            with atomic_write(path) as scratch:
                 scratch.write_bytes(bytes(cache.serialize()))
         except OSError as error:  # a robot's home folder may be read-only
             warnings.warn(f"the layers' timings were not kept for later builds: {error}", stacklevel=1)

@@ -1,4 +1,4 @@
-"""Engines prove themselves in a fresh process: a crash there is survived, and no builder state helps them."""
+"""Engines verify themselves in a fresh process: a crash there is survived, and no builder state helps them."""
 
 import json
 import sys
@@ -23,12 +23,12 @@ _MODULE = __name__
 _MAX_BATCH_ERROR = 0.25  # relative; loose, because INT8 kernels for different batches round differently
 
 
-class Proof(NamedTuple):
+class Verification(NamedTuple):
     agreement: str
     frame_ms: float  # median time of a whole update
 
 
-def prove_engines(engines: Model, reference: Model) -> Proof:
+def verify_engines(engines: Model, reference: Model) -> Verification:
     """Raise BackendError unless `engines` track the bundled clip as `reference` does on the CPU."""
     child = run_python("-m", _MODULE, engines.folder.resolve(), reference.folder.resolve())
     if child.returncode:
@@ -36,10 +36,10 @@ def prove_engines(engines: Model, reference: Model) -> Proof:
         reason = f"they crashed with signal {-child.returncode}" if child.returncode < 0 else last_words
         raise BackendError(f"the new engines failed their check, and were not kept: {reason}")
     sys.stderr.write(child.stderr)  # TensorRT's warnings, and ours
-    return Proof(*json.loads(child.stdout.splitlines()[-1]))
+    return Verification(*json.loads(child.stdout.splitlines()[-1]))
 
 
-def try_engines(engines: Model, reference: Model) -> Proof:
+def try_engines(engines: Model, reference: Model) -> Verification:
     on_cpu = open_reference(reference)
     frames = list(read_frames(DEMO_CLIP))
     trials = [(frames, [DEMO_BOX])]
@@ -50,7 +50,7 @@ def try_engines(engines: Model, reference: Model) -> Proof:
         _check_batches(on_gpu, frames[0])
         # Timed apart from the CPU's runs, during which the GPU idles and lowers its clock.
         seconds = compare_tracking(on_gpu, on_gpu, trials).candidate_seconds
-    return Proof(str(agreement), 1000 * float(seconds))
+    return Verification(str(agreement), 1000 * float(seconds))
 
 
 def _check_batches(backend: Backend, pixels: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""A model folder to an engine folder, which is kept only if its engines prove themselves."""
+"""A model folder to an engine folder, which is kept only if its engines verify themselves."""
 
 import tempfile
 import warnings
@@ -19,27 +19,27 @@ from siamedge.runtime.model import BUNDLED_MODEL, MANIFEST, Model, ModelSpec, en
 
 from .correlation import with_correlation
 from .engine_builder import Toolchain, build_plan, open_toolchain
-from .engine_check import Proof, prove_engines
-from .half import QUANTISERS
+from .engine_check import Verification, verify_engines
+from .half import QUANTIZERS
 
 CorrelationForm = Literal["plugin", "native"]
 PRECISIONS = ("fp32", "fp16", "int8")
-WEIGHTS_LICENCE = "LICENSE-WEIGHTS"  # in a model folder, it goes with the engines
+WEIGHTS_LICENSE = "LICENSE-WEIGHTS"  # in a model folder, it goes with the engines
 _NOISE = 0.05  # of a frame's time
 _REBUILDING = Outputs("build", overwrite=True)  # where nothing is lost that the build does not put back
 
 
 class Build(NamedTuple):
     engines: Model
-    proof: Proof | None  # None if they were built for a named target, and so not run
-    fp16_proof: Proof | None = None  # for INT8 engines, to compare speeds with
+    verification: Verification | None  # None if they were built for a named target, and so not run
+    fp16_verification: Verification | None = None  # for INT8 engines, to compare speeds with
     set_aside: bool = False  # INT8 engines that gained nothing, and so are not where trackers look
 
     @property
     def beats_fp16(self) -> bool:
-        if self.proof is None or self.fp16_proof is None:
+        if self.verification is None or self.fp16_verification is None:
             return False
-        return self.proof.frame_ms < (1 - _NOISE) * self.fp16_proof.frame_ms
+        return self.verification.frame_ms < (1 - _NOISE) * self.fp16_verification.frame_ms
 
 
 def build_engines(
@@ -72,11 +72,11 @@ def build_engines(
         if calibrates:
             announce("calibrating for INT8")
             source = quantize_model(model, calibration, scratch / "int8")
-        workshop = _Workshop(toolchain, scratch, announce)
-        build = workshop.build(source, precision, correlation, reference=model)
-        if build.proof and precision == "int8":
-            fp16 = workshop.fp16_rival(model, build.engines)
-            build = build._replace(fp16_proof=fp16 and fp16.proof)
+        builder = _Builder(toolchain, scratch, announce)
+        build = builder.build(source, precision, correlation, reference=model)
+        if build.verification and precision == "int8":
+            fp16 = builder.fp16_rival(model, build.engines)
+            build = build._replace(fp16_verification=fp16 and fp16.verification)
             # The cache is what `Tracker()` runs, and FP16 is the more exact of the two.
             if calibrates and out is None and not build.beats_fp16:
                 if fp16 and not (folder / MANIFEST).exists():
@@ -85,8 +85,8 @@ def build_engines(
         return build._replace(engines=_keep(build.engines, model, folder, outputs))
 
 
-class _Workshop(NamedTuple):
-    """Builds and proves engines in a scratch folder."""
+class _Builder(NamedTuple):
+    """Builds and verifies engines in a scratch folder."""
 
     toolchain: Toolchain
     scratch: Path
@@ -128,7 +128,7 @@ class _Workshop(NamedTuple):
         if gpu is None:
             return Build(engines, None)
         self.announce("tracking a clip with them, beside the CPU")
-        return Build(engines, prove_engines(engines, reference))
+        return Build(engines, verify_engines(engines, reference))
 
 
 def _outputs(
@@ -145,8 +145,8 @@ def _outputs(
 
 def _keep(engines: Model, source: Model, folder: Path, outputs: Outputs) -> Model:
     files = {name: engines.read(name) for name in engines.digests}
-    if (terms := source.folder / WEIGHTS_LICENCE).is_file():
-        files[WEIGHTS_LICENCE] = terms.read_bytes()
+    if (terms := source.folder / WEIGHTS_LICENSE).is_file():
+        files[WEIGHTS_LICENSE] = terms.read_bytes()
     return save_model(folder, engines.spec, files, outputs)
 
 
@@ -166,10 +166,10 @@ def compile_model(
     return replace(model.spec, precision=precision, engine=built), files
 
 
-def _without_qdq(serialised: bytes) -> bytes:
-    model = onnx.load_from_string(serialised)
+def _without_qdq(serialized: bytes) -> bytes:
+    model = onnx.load_from_string(serialized)
     for node in model.graph.node:
-        if node.op_type in QUANTISERS:
+        if node.op_type in QUANTIZERS:
             node.op_type = "Identity"
             del node.input[1:], node.attribute[:]
     return model.SerializeToString()

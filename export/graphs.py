@@ -46,7 +46,7 @@ def export_model(
     spec = describe(network)
     outputs = Outputs("export", [spec.identity], inputs, overwrite)
     check_destination(out, outputs)
-    template, image = (torch.zeros(1, size, size, 3, dtype=torch.uint8) for size in network.framing[:2])
+    template, image = (torch.zeros(1, size, size, 3, dtype=torch.uint8) for size in network.crop_spec[:2])
     search_inputs = {"image": image, "kernels": torch.zeros(1, *spec.kernel_shape)}
     graphs = {
         "template.onnx": _graph(

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper, version_converter
 
-QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
+QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 _FIRST_OPSET_WITH_HALF_SCALES = 19
 
 
@@ -14,7 +14,7 @@ def to_half(model: onnx.ModelProto) -> onnx.ModelProto:
     """A copy of `model` whose weights and arithmetic are float16. Raises ValueError if a weight overflows."""
     result = onnx.ModelProto()
     result.CopyFrom(model)
-    scales = {node.input[1] for node in model.graph.node if node.op_type in QUANTISERS}
+    scales = {node.input[1] for node in model.graph.node if node.op_type in QUANTIZERS}
     opset = next(entry.version for entry in model.opset_import if not entry.domain)
     if scales and opset < _FIRST_OPSET_WITH_HALF_SCALES:
         result = version_converter.convert_version(result, _FIRST_OPSET_WITH_HALF_SCALES)

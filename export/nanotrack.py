@@ -9,12 +9,11 @@ from onnx import TensorProto, compose, helper, numpy_helper
 from siamedge.model_writer import save_model
 from siamedge.runtime.model import Model, ModelSpec
 
-_FRAMING = {"context": 0.5, "aspect_power": 0.0}  # a folder without these cannot be opened
-_SPEC = ModelSpec("nanotrack", "nanotrack-v2", 127, 255, 16, (48, 8, 8), (6, 16, 16), _FRAMING)
+_SPEC = ModelSpec("nanotrack", "nanotrack-v2", 127, 255, 16, (48, 8, 8), (6, 16, 16))
 
 
 def wrap_nanotrack(backbone_file: Path, head_file: Path, out: Path) -> Model:
-    """The folder runs on any back end. No decoder reads its maps, so it is for timing only."""
+    """The folder runs on any backend. No decoder reads its maps, so it is for timing only."""
     backbone, head = _load(backbone_file, "backbone/"), _load(head_file, "head/")
     features = backbone.graph.output[0].name
     trunk = [

@@ -9,10 +9,12 @@ _MODULE_OF = {
     "ModelError": ".errors",
     "MultiTracker": ".tracker",
     "Tracker": ".tracker",
+    "TrackerConfig": ".config",
 }
-__all__ = ["BackendError", "ModelError", "MultiTracker", "Tracker"]
+__all__ = ["BackendError", "ModelError", "MultiTracker", "Tracker", "TrackerConfig"]
 
 if TYPE_CHECKING:
+    from .config import TrackerConfig
     from .errors import BackendError, ModelError
     from .tracker import MultiTracker, Tracker
 elif __name__ == "runtime" and (Path(__file__).parents[1] / "siamedge" / "runtime_alias.py").is_file():

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 
 from .frames import MAX_SIDE, Frame
-from .geometry import Colour, Window
+from .geometry import Color, Window
 
 _TO_BGR = {
-    "grey": cv2.COLOR_GRAY2BGR,
+    "gray": cv2.COLOR_GRAY2BGR,
     "bgra": cv2.COLOR_BGRA2BGR,
     "rgb": cv2.COLOR_RGB2BGR,
     "rgba": cv2.COLOR_RGBA2BGR,
@@ -44,13 +44,20 @@ def warp(pixels: np.ndarray, matrix: np.ndarray, size: int, out: np.ndarray | No
     return cv2.warpAffine(pixels, matrix, (size, size), out, flags, cv2.BORDER_REPLICATE)
 
 
+def stretch(counts: np.ndarray, levels: tuple[float, float]) -> np.ndarray:
+    """Map 16-bit thermal counts to uint8, with `levels` as black and white."""
+    black, white = levels
+    gain = 255 / (white - black)
+    return cv2.addWeighted(counts, gain, counts, 0, -black * gain, dtype=cv2.CV_8U)
+
+
 def crop(frame: Frame, window: Window, size: int, out: np.ndarray | None = None) -> np.ndarray:
-    """A window of a host frame as (size, size, 3) uint8 BGR, written into `out` if that is given."""
+    """Return a window of a host frame as (size, size, 3) uint8 BGR, written into `out` if that is given."""
     matrix = sampling_matrix(window, size)
-    if frame.layout == "bgr":
+    if frame.pixel_format == "bgr":
         _prefetch(frame.pixels, window)
         out = warp(frame.pixels, matrix, size, out)
-    elif frame.layout == "nv12":
+    elif frame.pixel_format == "nv12":
         luma = warp(frame.pixels[: frame.height], matrix, size)
         chroma_plane = frame.pixels[frame.height :].reshape(frame.height // 2, frame.width // 2, 2)
         halved = Window(window.cx / 2, window.cy / 2, window.width / 2, window.height / 2)
@@ -59,10 +66,8 @@ def crop(frame: Frame, window: Window, size: int, out: np.ndarray | None = None)
     else:
         patch = warp(frame.pixels, matrix, size)
         if frame.levels:
-            black, white = frame.levels
-            gain = 255 / (white - black)
-            patch = cv2.addWeighted(patch, gain, patch, 0, -black * gain, dtype=cv2.CV_8U)
-        out = cv2.cvtColor(patch, _TO_BGR[frame.layout], out)
+            patch = stretch(patch, frame.levels)
+        out = cv2.cvtColor(patch, _TO_BGR[frame.pixel_format], out)
     assert out is not None
     if window.fill is not None:
         _fill_outside(out, matrix, frame, window.fill)
@@ -77,9 +82,9 @@ def _prefetch(pixels: np.ndarray, window: Window) -> None:
         pixels[rows, max(int(cx - width / 2), 0) : max(int(cx + width / 2), 0) : 64 // 3, 0].copy()
 
 
-def _fill_outside(patch: np.ndarray, matrix: np.ndarray, frame: Frame, fill: Colour) -> None:
+def _fill_outside(patch: np.ndarray, matrix: np.ndarray, frame: Frame, fill: Color) -> None:
     """Paint the samples that fall on no pixel of the frame."""
     xs, ys = matrix.diagonal()[:, None] * np.arange(len(patch)) + matrix[:, 2:] + 0.5
-    colour = np.rint(fill)
-    patch[:, (xs < 0) | (xs >= frame.width)] = colour
-    patch[(ys < 0) | (ys >= frame.height)] = colour
+    color = np.rint(fill)
+    patch[:, (xs < 0) | (xs >= frame.width)] = color
+    patch[(ys < 0) | (ys >= frame.height)] = color

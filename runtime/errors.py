@@ -6,4 +6,4 @@ class ModelError(ValueError):
 
 
 class BackendError(RuntimeError):
-    """A back end cannot run here, or failed while running."""
+    """A backend cannot run here, or failed while running."""

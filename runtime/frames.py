@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from .geometry import Window
 
-Color = Literal["bgr", "bgra", "rgb", "rgba", "nv12"]
-Layout = Literal["grey", "bgr", "bgra", "rgb", "rgba", "nv12"]
+ChannelOrder = Literal["bgr", "bgra", "rgb", "rgba", "nv12"]
+PixelFormat = Literal["gray", "bgr", "bgra", "rgb", "rgba", "nv12"]
 
 MAX_SIDE = 16384
 _LEVEL_SAMPLES = 4096
@@ -30,7 +30,7 @@ Image = NDArray[Any] | CudaArray
 
 class Frame(NamedTuple):
     pixels: Any  # a NumPy array, or the caller's GPU array
-    layout: Layout
+    pixel_format: PixelFormat
     width: int
     height: int  # of the picture: an NV12 array has half as many rows again
     on_gpu: bool
@@ -42,11 +42,11 @@ class Frame(NamedTuple):
 
 
 def check_color(color: str) -> None:
-    if color not in get_args(Color):
-        raise ValueError(f"color must be one of {', '.join(get_args(Color))}; received {color!r}")
+    if color not in get_args(ChannelOrder):
+        raise ValueError(f"color must be one of {', '.join(get_args(ChannelOrder))}; received {color!r}")
 
 
-def describe_frame(pixels: Any, color: Color = "bgr") -> Frame:
+def describe_frame(pixels: Any, color: ChannelOrder = "bgr") -> Frame:
     """Raise ValueError unless `pixels` is a frame that can be cropped."""
     on_gpu = not isinstance(pixels, np.ndarray)
     if on_gpu:
@@ -58,26 +58,26 @@ def describe_frame(pixels: Any, color: Color = "bgr") -> Frame:
     else:
         shape, dtype = pixels.shape, pixels.dtype
 
-    layout = _layout(shape, color)
-    thermal = dtype == np.uint16 and layout == "grey" and not on_gpu
+    pixel_format = _pixel_format(shape, color)
+    thermal = dtype == np.uint16 and pixel_format == "gray" and not on_gpu
     if dtype != np.uint8 and not thermal:
         raise ValueError(
             f"a frame must be uint8, or one channel of uint16 in host memory; received {dtype} of shape {shape}"
         )
-    height, width = shape[0] * 2 // 3 if layout == "nv12" else shape[0], shape[1]
+    height, width = shape[0] * 2 // 3 if pixel_format == "nv12" else shape[0], shape[1]
     if min(width, height) < 8 or max(width, height) > MAX_SIDE:
         raise ValueError(f"a frame's sides must be 8 to {MAX_SIDE} px; received shape {shape}")
-    return Frame(pixels, layout, width, height, on_gpu, _levels(pixels) if thermal else None)
+    return Frame(pixels, pixel_format, width, height, on_gpu, _levels(pixels) if thermal else None)
 
 
-def _layout(shape: tuple[int, ...], color: Color) -> Layout:
+def _pixel_format(shape: tuple[int, ...], color: ChannelOrder) -> PixelFormat:
     channels = shape[2] if len(shape) == 3 else 1 if len(shape) == 2 else 0
     if color == "nv12":
         if channels != 1 or shape[0] % 3 or shape[1] % 2:
             raise ValueError(f"an NV12 frame has shape (height * 3 / 2, width), both even; received {shape}")
         return "nv12"
     if channels == 1:
-        return "grey"
+        return "gray"
     if channels == 3:
         return "rgb" if color[0] == "r" else "bgr"
     if channels == 4:

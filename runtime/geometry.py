@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Box = tuple[float, float, float, float]  # x, y, w, h
-Colour = tuple[float, float, float]  # blue, green, red
+Color = tuple[float, float, float]  # blue, green, red
 
 
 class Window(NamedTuple):
@@ -16,7 +16,7 @@ class Window(NamedTuple):
     cy: float
     width: float
     height: float
-    fill: Colour | None = None  # what lies outside the frame; None repeats the frame's edge
+    fill: Color | None = None  # what lies outside the frame; None repeats the frame's edge
 
 
 def iou(first: ArrayLike, second: ArrayLike) -> np.ndarray:

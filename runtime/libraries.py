@@ -38,7 +38,7 @@ def import_onnxruntime() -> Any:
     if has_offline_arm_cores() and onnxruntime_aborts():
         raise BackendError(
             "ONNX Runtime aborts when it is imported with CPU cores offline, as in a Jetson's lower power "
-            "modes; use the openvino back end, or a power mode with every core"
+            "modes; use the openvino backend, or a power mode with every core"
         )
     started_by_caller = _is_imported("onnxruntime") and not os.environ.get(_OPT_OUT)
     with _importing, _opted_out():

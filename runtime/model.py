@@ -8,19 +8,18 @@ Every family's graphs have the same inputs and outputs, with N targets in a batc
 
 import hashlib
 import json
-import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+from .config import TrackerConfig, migrate
 from .errors import ModelError
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
 BUNDLED_MODEL = Path(__file__).parent / "default_model"
-_Settings = TypeVar("_Settings")
 
 
 @dataclass(frozen=True)
@@ -32,18 +31,9 @@ class ModelSpec:
     stride: int  # px between the cells of the maps
     kernel_shape: tuple[int, int, int]  # channels, height, width
     map_shape: tuple[int, int, int]  # channels, height, width
-    settings: dict[str, Any] = field(default_factory=dict)  # for the family's decoder
+    settings: dict[str, Any] = field(default_factory=dict)  # its defaults for `TrackerConfig`
     precision: str = "fp32"
     engine: dict[str, Any] | None = None  # what the engines were built for and with, if there are any
-
-    def settings_for(self, kind: type[_Settings]) -> _Settings:
-        """A dataclass of settings, with this model's values in place of its defaults."""
-        types = {setting.name: setting.type for setting in fields(kind)}  # type: ignore[arg-type]
-        values = {name: value for name, value in self.settings.items() if name in types}
-        for name, value in values.items():
-            if types[name] in (int, float):
-                _check_number(name, value)
-        return kind(**values)
 
 
 @dataclass(frozen=True)
@@ -55,6 +45,11 @@ class Model:
     @property
     def paths(self) -> list[Path]:
         return [self.folder / name for name in (MANIFEST, *self.digests)]
+
+    def with_config(self, config: TrackerConfig) -> "Model":
+        """Return this model with the settings that `config` names as its defaults. The folder is not changed."""
+        config.check_family(self.spec.family)
+        return replace(self, spec=replace(self.spec, settings=self.spec.settings | config.overrides()))
 
     def has(self, name: str) -> bool:
         return name in self.digests
@@ -75,7 +70,7 @@ class Model:
 
 
 def load_model(folder: str | os.PathLike[str] | None = None) -> Model:
-    """Open a model folder; by default, the bundled one."""
+    """Read a model folder's manifest; by default, the bundled model's. Raises ModelError if it is unusable."""
     path = BUNDLED_MODEL if folder is None else Path(folder).expanduser()
     if not (path / MANIFEST).is_file():
         raise ModelError(f"{path} is not a model folder: it has no {MANIFEST}. `siamedge export` makes one")
@@ -85,8 +80,7 @@ def load_model(folder: str | os.PathLike[str] | None = None) -> Model:
         if int(version) == FORMAT_VERSION:
             manifest |= {key: int(manifest[key]) for key in ("template_size", "search_size", "stride")}
             manifest |= {key: tuple(map(int, manifest[key])) for key in ("kernel_shape", "map_shape")}
-            for name in ("context", "aspect_power", "min_side"):
-                _check_number(name, {"min_side": 0, **manifest["settings"]}[name])
+            manifest["settings"] = migrate(manifest["settings"])
             return Model(path, ModelSpec(**manifest), dict(digests))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ModelError(f"{path / MANIFEST} is damaged ({type(error).__name__}: {error})") from None
@@ -103,11 +97,6 @@ def engine_cache_folder(model: Model) -> Path:
     It goes by the graph, since a model and its calibrated copies have one identity.
     """
     return cache_folder() / "engines" / model.digests.get("search.onnx", model.spec.identity)[:16]
-
-
-def _check_number(name: str, value: Any) -> None:
-    if not (isinstance(value, int | float) and 0 <= value < math.inf):
-        raise ModelError(f"the model's setting {name} must be a finite number, 0 or more; it is {value!r}")
 
 
 def digest(content: bytes) -> str:

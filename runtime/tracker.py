@@ -2,20 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .backends import open_backend
 from .backends.base import Backend
+from .config import TrackerConfig
 from .decoders import decoder_for
-from .decoders.base import FRAMING_SETTINGS, Decoder
-from .errors import ModelError
-from .frames import Color, Frame, Image, check_color, describe_frame
+from .frames import ChannelOrder, Frame, Image, check_color, describe_frame
 from .geometry import Box
 from .model import ModelSpec, load_model
-from .tracking.rules import Rules
 from .tracking.target import Target
 
 MAX_TARGETS = 1024
@@ -28,22 +25,32 @@ class _Tracking:
         model: str | os.PathLike[str] | None = None,
         backend: str | Backend = "auto",
         threads: int = 1,
-        color: Color = "bgr",
+        color: ChannelOrder = "bgr",
+        config: TrackerConfig | None = None,
     ) -> None:
-        """Load a model folder, by default the bundled one, and warm it up.
+        """Load a model and warm it up.
 
-        `backend` is a name from `backends.BACKENDS`, "auto" for the fastest present, or an open back end,
-        which trackers may share and the caller closes. `color` names the order of the frames' channels.
+        Args:
+            model: A model folder. The default is the bundled model.
+            backend: "auto" for the fastest present, a name from `backends.BACKENDS`, or an open `Backend`,
+                which trackers may share and the caller closes.
+            threads: CPU threads for the network.
+            color: The order of the frames' channels.
+            config: Settings that override the model's own. Those that it does not name are left alone.
+
+        Raises:
+            ModelError: The model folder is missing or damaged.
+            BackendError: The backend cannot run here.
         """
+        if not isinstance(config, TrackerConfig | None):
+            raise TypeError(f"config must be a TrackerConfig; received {type(config).__name__}")
         check_color(color)
         self._color = color
         self._owns_backend = not isinstance(backend, Backend)
         self._backend = (
             backend if isinstance(backend, Backend) else open_backend(load_model(model), backend, threads)
         )
-        self._decoder = decoder_for(self._backend.spec)
-        self._rules = self._backend.spec.settings_for(Rules)
-        _check_setting_names(self._backend.spec, self._decoder)
+        self._decoder = decoder_for(self._backend.spec, config)
         self._targets: dict[int, Target] = {}
         self._frame_size = (0, 0)
         self._lock = self._backend.lock
@@ -51,14 +58,21 @@ class _Tracking:
 
     @property
     def backend(self) -> str:
-        """The name of the back end that really runs."""
+        """The name of the backend that really runs."""
         return self._backend.name
 
     @property
+    def config(self) -> TrackerConfig:
+        """The settings in force: the model's, with the caller's overrides."""
+        return self._decoder.config
+
+    @property
     def spec(self) -> ModelSpec:
+        """The model's family, sizes and stored settings."""
         return self._backend.spec
 
     def close(self) -> None:
+        """Free the backend, unless the caller opened it. Later calls to track raise RuntimeError."""
         with self._lock:
             self._closed = True
             if self._owns_backend:
@@ -83,7 +97,7 @@ class _Tracking:
 
     def _start(self, target_id: int, frame: Frame, box: Sequence[float]) -> None:
         self._targets[target_id] = Target(
-            self._backend, self._decoder, self._rules, frame, _visible_part(box, frame)
+            self._backend, self._decoder, self.config, frame, _visible_part(box, frame)
         )
         self._frame_size = frame.width, frame.height
 
@@ -104,7 +118,7 @@ class _Tracking:
             target.learn(kernels)
         start = 0
         for target, windows in plans:
-            target.absorb(frame, maps[start : start + len(windows)])
+            target.update(frame, maps[start : start + len(windows)])
             start += len(windows)
 
 
@@ -112,12 +126,12 @@ class Tracker(_Tracking):
     """Follows one target, with the calls of OpenCV's trackers. Boxes are (x, y, w, h)."""
 
     def init(self, frame: Image, box: Sequence[float]) -> None:
-        """Start on a new target. A bad frame or box raises ValueError and changes nothing."""
+        """Start tracking `box`, (x, y, w, h) in px. A bad frame or box raises ValueError and changes nothing."""
         with self._lock:
             self._start(0, self._describe(frame, continues=False), box)
 
     def update(self, frame: Image, hint: Sequence[float] | None = None) -> tuple[bool, Box]:
-        """Whether the target is in this frame, and its box: the last known one while it is lost.
+        """Track the target into the next frame, and return (found, box). While lost, the box is the last known one.
 
         `hint` is one more place to look, as an (x, y) point or a box.
         """
@@ -129,7 +143,7 @@ class Tracker(_Tracking):
 
     @property
     def score(self) -> float:
-        """How sure the last update was, from 0 to 1."""
+        """The confidence of the last update, from 0 to 1."""
         return self._targets[0].score if self._targets else 0.0
 
 
@@ -139,7 +153,7 @@ class MultiTracker(_Tracking):
     _next_id = 0
 
     def add(self, frame: Image, box: Sequence[float]) -> int:
-        """Start on one more target. Its id is never given to another."""
+        """Start tracking one more `box`, (x, y, w, h) in px, and return its id. Ids are never reused."""
         with self._lock:
             if len(self._targets) >= MAX_TARGETS:
                 raise ValueError(f"a MultiTracker follows at most {MAX_TARGETS} targets; remove some")
@@ -148,6 +162,7 @@ class MultiTracker(_Tracking):
             return self._next_id - 1
 
     def remove(self, target_id: int) -> None:
+        """Stop tracking a target. An unknown id raises ValueError."""
         with self._lock:
             self._check_id(target_id)
             del self._targets[target_id]
@@ -155,7 +170,7 @@ class MultiTracker(_Tracking):
     def update(
         self, frame: Image, hints: Mapping[int, Sequence[float] | None] | None = None
     ) -> dict[int, tuple[bool, Box]]:
-        """What `Tracker.update` gives, by id."""
+        """Track every target into the next frame, and return (found, box) by id. `hints` are by id too."""
         with self._lock:
             for target_id in hints or ():
                 self._check_id(target_id)
@@ -164,18 +179,13 @@ class MultiTracker(_Tracking):
 
     @property
     def scores(self) -> dict[int, float]:
+        """The confidence of the last update, from 0 to 1, by id."""
         with self._lock:
             return {target_id: target.score for target_id, target in self._targets.items()}
 
     def _check_id(self, target_id: int) -> None:
         if target_id not in self._targets:
             raise ValueError(f"there is no target {target_id!r}; the ids are {list(self._targets)}")
-
-
-def _check_setting_names(spec: ModelSpec, decoder: Decoder) -> None:
-    known = {*FRAMING_SETTINGS, *asdict(Rules()), *asdict(decoder.settings())}
-    if unknown := sorted(spec.settings.keys() - known):
-        raise ModelError(f"`{unknown[0]}` is not a tracking setting; they are {', '.join(sorted(known))}")
 
 
 def _finite_numbers(values: Any) -> list[float]:

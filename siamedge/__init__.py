@@ -9,8 +9,8 @@ if (_FOLDER.parent / "alias" / "video.pyi").is_file():
     __path__[:] = [str(_FOLDER), str(_FOLDER.parent)]
 
 if TYPE_CHECKING:
-    from .runtime import BackendError, ModelError, MultiTracker, Tracker
+    from .runtime import BackendError, ModelError, MultiTracker, Tracker, TrackerConfig
 else:
     from .runtime import __getattr__  # noqa: F401
 
-__all__ = ["BackendError", "ModelError", "MultiTracker", "Tracker"]
+__all__ = ["BackendError", "ModelError", "MultiTracker", "Tracker", "TrackerConfig"]

@@ -60,7 +60,7 @@ def _sibling(path: Path) -> Path:
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path`, or what it links to, if the block succeeds."""
     path = real_path(path)
     scratch = _sibling(path)
@@ -91,7 +91,7 @@ def scratch_folder(destination: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_folder(path: Path) -> Iterator[Path]:
+def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield an empty scratch folder that replaces `path`, and all in it, if the block succeeds.
 
     It is for the cache. A user's folder is written through `Outputs`.

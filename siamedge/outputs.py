@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from siamedge.files import blocks, file_digest, is_stream, real_path, scratch_folder, whole_file
+from siamedge.files import atomic_write, blocks, file_digest, is_stream, real_path, scratch_folder
 
 _ATTRIBUTE = "user.siamedge"
 
@@ -82,7 +82,7 @@ class Outputs:
                 with path.open("wb") as stream:
                     stream.writelines(blocks(scratch))
             return
-        with whole_file(path) as scratch:
+        with atomic_write(path) as scratch:
             yield scratch
             self.check(path)
             mark = self._mark(path, file_digest(scratch))

@@ -1,4 +1,7 @@
+import io
 import os
+import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -20,6 +23,19 @@ def shared_data():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("needs the evaluation data in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    """The model folder, checkpoint, ranges and recipes of version 0.1.0, from git's history."""
+    paths = ["runtime/default_model", "siamnet/default.safetensors", "siamnet/recipes", "calib/ranges.json"]
+    command = ["git", "archive", "--format=zip", "-0", "b5399cf", *paths]
+    try:
+        archive = subprocess.check_output(command, cwd=Path(__file__).parents[1], stderr=subprocess.DEVNULL)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("needs git's history")
+    zipfile.ZipFile(io.BytesIO(archive)).extractall(folder := tmp_path_factory.mktemp("first_release"))
     return folder
 
 

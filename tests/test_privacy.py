@@ -83,7 +83,7 @@ assert not [name for name in os.environ if "TELEMETRY" in name], "other programs
     return {name: watch(f"{text}\nimport time; time.sleep({LINGER})") for name, text in programs.items()}
 
 
-def test_no_back_end_calls_out_or_leaves_a_device_id(lingering):
+def test_no_backend_calls_out_or_leaves_a_device_id(lingering):
     ours = lingering["ours"]
     assert (ours.attempts(), ours.traces()) == ([], []) and "telemetry" not in ours.errors
 

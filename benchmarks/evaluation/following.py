@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import cv2
 import numpy as np
 
-from siamedge.benchmarks.entrants import SingleTracker
+from siamedge.benchmarks.trackers import SingleTracker
 from siamedge.datasets import Sequence
 
 from .overlap import overlaps_in_frame
@@ -18,27 +18,27 @@ RESTART_DELAY = 5  # frames
 
 
 def follow(
-    sequence: Sequence, teams: list[list[SingleTracker]], protocol: Protocol, grey: bool = False
+    sequence: Sequence, teams: list[list[SingleTracker]], protocol: Protocol, gray: bool = False
 ) -> list[list[Run]]:
-    """A team is one entrant's trackers, one for each start. Of several starts, each is moved a little."""
-    pursuits = [
+    """A team is one tracker's trackers, one for each start. Of several starts, each is moved a little."""
+    sequence_runs = [
         [
-            _Pursuit(tracker, sequence, protocol, shift)
+            _SequenceRun(tracker, sequence, protocol, shift)
             for tracker, shift in zip(team, start_shifts(sequence.name, len(team)), strict=True)
         ]
         for team in teams
     ]
-    for index, frame in enumerate(viewed_frames(sequence, grey)):
+    for index, frame in enumerate(viewed_frames(sequence, gray)):
         with naming_frame(sequence, index):
-            for team in pursuits:
-                for pursuit in team:
-                    pursuit.step(index, frame)
-    return [[pursuit.run for pursuit in team] for team in pursuits]
+            for team in sequence_runs:
+                for sequence_run in team:
+                    sequence_run.step(index, frame)
+    return [[sequence_run.run for sequence_run in team] for team in sequence_runs]
 
 
-def viewed_frames(sequence: Sequence, grey: bool) -> Iterator[np.ndarray]:
+def viewed_frames(sequence: Sequence, gray: bool) -> Iterator[np.ndarray]:
     for frame in sequence.frames():
-        if grey and frame.ndim == 3:  # still three channels, which OpenCV's trackers need
+        if gray and frame.ndim == 3:  # still three channels, which OpenCV's trackers need
             frame = cv2.cvtColor(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
         yield frame
 
@@ -59,7 +59,7 @@ def start_shifts(name: str, starts: int) -> np.ndarray:
     return shifts
 
 
-class _Pursuit:
+class _SequenceRun:
     def __init__(
         self, tracker: SingleTracker, sequence: Sequence, protocol: Protocol, shift: np.ndarray
     ) -> None:

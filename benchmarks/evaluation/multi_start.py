@@ -11,8 +11,8 @@ from itertools import islice
 
 import numpy as np
 
-from siamedge.benchmarks.entrants import SingleTracker, TrackerMaker
 from siamedge.benchmarks.metrics import OVERLAP_THRESHOLDS, success_curve
+from siamedge.benchmarks.trackers import SingleTracker, TrackerMaker
 from siamedge.datasets import Sequence
 from siamedge.runtime.geometry import iou
 
@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 
 
 def plan(truth: np.ndarray) -> list[range]:
-    """The frames of each run, in the order of their starts. Each goes towards the farther end."""
+    """The frames of each run, in the order of their starts. Each goes toward the farther end."""
     visible = np.flatnonzero(~np.isnan(truth[:, 0])).tolist()
     return [
         max(range(start, len(truth)), range(start, -1, -1), key=len)[:RUN_LENGTH]
@@ -48,7 +48,7 @@ def follow(
     sequence: Sequence,
     makers: list[TrackerMaker],
     starts: int = 1,
-    grey: bool = False,
+    gray: bool = False,
     length: int | None = None,
 ) -> list[list[Run]]:
     """For each maker, a `Run` for each shift of the start boxes. `length` cuts the sequence short.
@@ -60,20 +60,20 @@ def follow(
     results = [[blank_run(spans) for _ in shifts] for _ in makers]
     first_rows = np.cumsum([0, *map(len, spans)]).tolist()
 
-    def legs(number: int) -> list[_Leg]:
+    def segments(number: int) -> list[_SegmentRun]:
         return [
-            _Leg(make(), run, first_rows[number], sequence, shift)
+            _SegmentRun(make(), run, first_rows[number], sequence, shift)
             for make, runs in zip(makers, results, strict=True)
             for run, shift in zip(runs, shifts, strict=True)
         ]
 
-    running: dict[int, list[_Leg]] = {}
-    for number, index, frame in _schedule(spans, islice(viewed_frames(sequence, grey), length)):
+    running: dict[int, list[_SegmentRun]] = {}
+    for number, index, frame in _schedule(spans, islice(viewed_frames(sequence, gray), length)):
         if index == spans[number][0]:
-            running[number] = legs(number)
+            running[number] = segments(number)
         with naming_frame(sequence, index):
-            for leg in running[number]:
-                leg.step(index, frame)
+            for segment in running[number]:
+                segment.step(index, frame)
         if index == spans[number][-1]:
             del running[number]
     return results
@@ -99,7 +99,7 @@ def _schedule(spans: list[range], frames: Iterator[np.ndarray]) -> Iterator[tupl
                     del waiting[number]
 
 
-class _Leg:
+class _SegmentRun:
     """One tracker on one run. It fills in its rows of the sequence's `Run`."""
 
     def __init__(

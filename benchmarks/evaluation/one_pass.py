@@ -9,10 +9,10 @@ from siamedge.runtime.geometry import iou
 from .records import Run, Score
 
 PIXEL_THRESHOLDS = np.arange(51)
-NORMALISED_THRESHOLDS = np.linspace(0, 0.5, 51)
+NORMALIZED_THRESHOLDS = np.linspace(0, 0.5, 51)
 
 # Most data sets leave out frames that have no target. These count them: as a miss for success,
-# and with this centre error for precision.
+# and with this center error for precision.
 _ERROR_WHEN_ABSENT = {"otb": 0.0, "uav123": 0.0, "lasot": np.inf}
 
 
@@ -20,14 +20,14 @@ def score(sequences: list[Sequence], results: list[list[Run]]) -> Score:
     pairs = list(zip(sequences, results, strict=True))
     curves = [np.mean([_curves(run, sequence) for run in runs], axis=0) for sequence, runs in pairs]
     edges = np.cumsum([len(OVERLAP_THRESHOLDS), len(PIXEL_THRESHOLDS)])
-    success, precision, normalised = np.split(np.array(curves), edges, axis=1)
+    success, precision, normalized = np.split(np.array(curves), edges, axis=1)
     pooled = np.concatenate([_got10k_overlaps(run, sequence) for sequence, runs in pairs for run in runs])
     return Score(
         {
             "auc": success.mean(),
             "precision": precision[:, 20].mean(),
-            "norm_precision": normalised[:, 20].mean(),
-            "norm_precision_auc": normalised.mean(),
+            "norm_precision": normalized[:, 20].mean(),
+            "norm_precision_auc": normalized.mean(),
             "ao": pooled.mean() if len(pooled) else None,
             "sr50": (pooled > 0.5).mean() if len(pooled) else None,
             "sr75": (pooled > 0.75).mean() if len(pooled) else None,
@@ -41,7 +41,7 @@ def score(sequences: list[Sequence], results: list[list[Run]]) -> Score:
 
 
 def _curves(run: Run, sequence: Sequence) -> np.ndarray:
-    """The success, precision and normalised precision curves, end to end."""
+    """The success, precision and normalized precision curves, end to end."""
     truth = sequence.boxes[: len(run.boxes)]
     boxes = np.vstack([truth[:1], run.boxes[1:]])
     shifts = boxes[:, :2] - truth[:, :2] + (boxes[:, 2:] - truth[:, 2:]) / 2
@@ -56,8 +56,8 @@ def _curves(run: Run, sequence: Sequence) -> np.ndarray:
     else:
         overlaps, errors = overlaps[~absent], errors[:, ~absent]
     precision = (errors[0, :, None] <= PIXEL_THRESHOLDS).mean(axis=0)
-    normalised = (errors[1, :, None] <= NORMALISED_THRESHOLDS).mean(axis=0)
-    return np.concatenate([success_curve(overlaps), precision, normalised])
+    normalized = (errors[1, :, None] <= NORMALIZED_THRESHOLDS).mean(axis=0)
+    return np.concatenate([success_curve(overlaps), precision, normalized])
 
 
 def _got10k_overlaps(run: Run, sequence: Sequence) -> np.ndarray:

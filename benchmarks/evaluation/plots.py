@@ -12,7 +12,7 @@ from .records import Protocol, Score
 
 _CURVES = {  # the measure in the legend, and the axes' titles
     "success": ("auc", "Overlap threshold", "Success rate"),
-    "precision": ("precision", "Centre error threshold (px)", "Precision"),
+    "precision": ("precision", "Center error threshold (px)", "Precision"),
     "expected_overlap": ("eao", "Sequence length (frames)", "Expected overlap"),
     "precision_recall": ("f_score", "Recall", "Precision"),
 }
@@ -77,7 +77,7 @@ def _plot_speed(path: Path, scores: dict[str, Score], title: str, outputs: Outpu
         return
     with figure_file(path, outputs) as figure:
         axes = figure.subplots()
-        dots = [axes.scatter(x, y, s=70, color=colour) for colour, _, x, y in known]
+        dots = [axes.scatter(x, y, s=70, color=color) for color, _, x, y in known]
         labels = [f"{name} [{x:.0f} FPS, {y:.3f}]" for _, name, x, y in known]
         # Inside the axes, its dots would pass for data.
         figure.legend(dots, labels, loc="outside lower center", ncols=2, frameon=False)

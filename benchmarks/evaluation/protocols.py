@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from siamedge.benchmarks.entrants import TrackerMaker
+from siamedge.benchmarks.trackers import TrackerMaker
 from siamedge.datasets import Sequence
 
 from . import following, long_term, multi_start, one_pass, resets
 from .records import Protocol, Run, Score
 
-# (sequence, a maker for each entrant, starts, grey) to each entrant's runs
+# (sequence, a maker for each tracker, starts, gray) to each tracker's runs
 Follower = Callable[[Sequence, list[TrackerMaker], int, bool], list[list[Run]]]
 
 
@@ -21,9 +21,9 @@ class Procedure(NamedTuple):
 
 
 def _from_first_frame(protocol: Protocol) -> Follower:
-    def follow(sequence: Sequence, makers: list[TrackerMaker], starts: int, grey: bool) -> list[list[Run]]:
+    def follow(sequence: Sequence, makers: list[TrackerMaker], starts: int, gray: bool) -> list[list[Run]]:
         return following.follow(
-            sequence, [[make() for _ in range(starts)] for make in makers], protocol, grey
+            sequence, [[make() for _ in range(starts)] for make in makers], protocol, gray
         )
 
     return follow

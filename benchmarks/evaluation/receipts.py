@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from siamedge import datasets
-from siamedge.benchmarks import entrants
+from siamedge.benchmarks import trackers
 from siamedge.benchmarks.machine import cpu_name, library_versions
 from siamedge.datasets import Sequence
-from siamedge.files import code_digest, file_digest, file_state, real_path, whole_file
+from siamedge.files import atomic_write, code_digest, file_digest, file_state, real_path
 from siamedge.outputs import Outputs
 from siamedge.runtime.model import cache_folder
 
@@ -25,25 +25,27 @@ class Experiment:
     protocol: Protocol = "ope"
     starts: int = 1
     toolkit: Toolkit = "pysot"
-    grey: bool = False
+    gray: bool = False
 
 
-class Claim:
-    """One entrant's folder, under `out` or in the cache. It is refused if it holds another's results."""
+class ResultFolder:
+    """One tracker's folder, under `out` or in the cache. It is refused if it holds another's results."""
 
     def __init__(
         self,
-        entrant: entrants.Entrant,
+        tracker_spec: trackers.TrackerSpec,
         experiment: Experiment,
         dataset: Path,
         out: Path | None,
         overwrite: bool = False,
     ) -> None:
-        code = code_digest(Path(__file__).parent, Path(datasets.__file__).parent, Path(entrants.__file__))
+        code = code_digest(Path(__file__).parent, Path(datasets.__file__).parent, Path(trackers.__file__))
         self.experiment = experiment
-        self.stamp = _hash([entrant.fingerprint(), asdict(experiment), code, library_versions(), cpu_name()])
+        self.stamp = _hash(
+            [tracker_spec.fingerprint(), asdict(experiment), code, library_versions(), cpu_name()]
+        )
         parent = out or cache_folder() / "results" / _hash([self.stamp, str(real_path(dataset))])[:16]
-        self.folder = parent / entrant.name
+        self.folder = parent / tracker_spec.name
         self.overwrite = overwrite or out is None  # nothing in the cache is the user's
         self._stamp_file = self.folder / _STAMPS / "experiment"
         holds_results = self._stamp_file.is_file() and any(
@@ -51,7 +53,7 @@ class Claim:
         )
         if holds_results and not self.overwrite and not _holds(self._stamp_file, self.stamp):
             raise ValueError(
-                f"{self.folder} holds results from another model, back end, set of options, machine or version "
+                f"{self.folder} holds results from another model, backend, set of options, machine or version "
                 "of siamedge; name another --out, or pass --overwrite to replace them"
             )
 
@@ -86,7 +88,7 @@ class Claim:
         return result_files(self.folder, sequence, experiment.starts, experiment.protocol, experiment.toolkit)
 
     def _receipt(self, sequence: Sequence, footage: str) -> tuple[Path, str]:
-        """The file that marks a sequence as done, and a stamp of the entrant, footage and present results."""
+        """The file that marks a sequence as done, and a stamp of the tracker, footage and present results."""
         results = [path.is_file() and file_digest(path) for path in self.files(sequence)]
         return self.folder / _STAMPS / f"{sequence.name}.done", _hash([self.stamp, footage, results])
 
@@ -107,5 +109,5 @@ def _holds(path: Path, stamp: str) -> bool:
 
 
 def _write(path: Path, stamp: str) -> None:
-    with whole_file(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_text(f"{stamp}\n", encoding="utf-8")

@@ -12,7 +12,7 @@ from .records import FAILED, STARTED, TRACKED, Run, Score
 BURN_IN = 10  # frames after a start that accuracy leaves out
 _EAO_LENGTHS = {"2015": (108, 371), "2016": (108, 371), "2019": (46, 291)}
 _VOT2018_LENGTHS = (100, 356)
-_UNMARKED_MISSES = 10  # in a row; rasterised and exact overlap may disagree on a few
+_UNMARKED_MISSES = 10  # in a row; rasterized and exact overlap may disagree on a few
 
 
 def score(sequences: list[Sequence], results: list[list[Run]]) -> Score:

@@ -1,4 +1,4 @@
-"""Run entrants over a data set in parallel, keeping each finished sequence so that a run can resume."""
+"""Run trackers over a data set in parallel, keeping each finished sequence so that a run can resume."""
 
 import multiprocessing
 import os
@@ -11,11 +11,11 @@ from typing import NamedTuple
 import cv2
 from tqdm import tqdm
 
-from siamedge.benchmarks.entrants import GPU_BACKENDS, Entrant, ModelEntrant, TrackerMaker
+from siamedge.benchmarks.trackers import GPU_BACKENDS, ModelTrackerSpec, TrackerMaker, TrackerSpec
 from siamedge.datasets import Sequence
 
 from .protocols import PROCEDURES
-from .receipts import Claim, Experiment, footage_stamp
+from .receipts import Experiment, ResultFolder, footage_stamp
 
 _MAX_DEFAULT_JOBS = 8
 
@@ -23,21 +23,27 @@ _MAX_DEFAULT_JOBS = 8
 class _Job(NamedTuple):
     sequence: Sequence
     footage: str  # its stamp from before the run, so that a change during the run shows afterwards
-    claims: dict[Entrant, Claim]
+    result_folders: dict[TrackerSpec, ResultFolder]
     experiment: Experiment
 
 
-def default_jobs(entrants: list[Entrant], threads: int) -> int:
-    if any(isinstance(entrant, ModelEntrant) and entrant.backend in GPU_BACKENDS for entrant in entrants):
+def default_jobs(tracker_specs: list[TrackerSpec], threads: int) -> int:
+    if any(
+        isinstance(tracker_spec, ModelTrackerSpec) and tracker_spec.backend in GPU_BACKENDS
+        for tracker_spec in tracker_specs
+    ):
         return 1  # each process would hold a CUDA context, and a Jetson has little memory
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(max(cores // threads, 1), _MAX_DEFAULT_JOBS)
 
 
 def run(
-    sequences: list[Sequence], claims: dict[Entrant, Claim], experiment: Experiment, jobs: int = 1
+    sequences: list[Sequence],
+    result_folders: dict[TrackerSpec, ResultFolder],
+    experiment: Experiment,
+    jobs: int = 1,
 ) -> None:
-    """Write every entrant's results into its claimed folder, skipping those that are there already.
+    """Write every tracker's results into its claimed folder, skipping those that are there already.
 
     Any file that is in the way is refused before the first frame is tracked.
     """
@@ -45,13 +51,15 @@ def run(
     for sequence in sorted(sequences, key=len, reverse=True):  # so that no long one is left for last
         footage = footage_stamp(sequence)
         if due := {
-            entrant: claim for entrant, claim in claims.items() if not claim.is_done(sequence, footage)
+            tracker_spec: result_folder
+            for tracker_spec, result_folder in result_folders.items()
+            if not result_folder.is_done(sequence, footage)
         }:
             work.append(_Job(sequence, footage, due, experiment))
-        for claim in due.values():
-            claim.outputs(sequence, [sequence.truth_file]).check(*claim.files(sequence))
-    for claim in claims.values():
-        claim.take()
+        for result_folder in due.values():
+            result_folder.outputs(sequence, [sequence.truth_file]).check(*result_folder.files(sequence))
+    for result_folder in result_folders.values():
+        result_folder.take()
     total = sum(len(job.sequence) for job in work)
     with ExitStack() as stack:
         progress = stack.enter_context(tqdm(total=total, unit=" frames", leave=False, disable=None))
@@ -70,21 +78,21 @@ def run(
 
 
 class _Worker:
-    """Opens each entrant once, however many sequences it follows."""
+    """Opens each tracker once, however many sequences it follows."""
 
     def __init__(self, stack: ExitStack) -> None:
         self.stack = stack
         self.makers: dict[str, TrackerMaker] = {}
 
     def run(self, job: _Job) -> int:
-        sequence, footage, claims, experiment = job
-        for entrant in claims:
-            if entrant.name not in self.makers:
-                self.makers[entrant.name] = entrant.open(self.stack)
-        makers = [self.makers[entrant.name] for entrant in claims]
-        results = PROCEDURES[experiment.protocol].follow(sequence, makers, experiment.starts, experiment.grey)
-        for claim, runs in zip(claims.values(), results, strict=True):
-            claim.store(sequence, footage, runs)
+        sequence, footage, result_folders, experiment = job
+        for tracker_spec in result_folders:
+            if tracker_spec.name not in self.makers:
+                self.makers[tracker_spec.name] = tracker_spec.open(self.stack)
+        makers = [self.makers[tracker_spec.name] for tracker_spec in result_folders]
+        results = PROCEDURES[experiment.protocol].follow(sequence, makers, experiment.starts, experiment.gray)
+        for result_folder, runs in zip(result_folders.values(), results, strict=True):
+            result_folder.store(sequence, footage, runs)
         return len(sequence)
 
 

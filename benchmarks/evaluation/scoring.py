@@ -43,8 +43,8 @@ def usual_protocol(sequences: list[Sequence]) -> Protocol:
 
 def score_folder(folder: Path, sequences: list[Sequence], protocol: Protocol) -> Score:
     """The protocol's measures, and `fps` where the folder holds times."""
-    if unlabelled := [sequence for sequence in sequences if not sequence.labelled]:
-        raise ValueError(f"{unlabelled[0].truth_file} holds only the first box: only its server can score it")
+    if unlabeled := [sequence for sequence in sequences if not sequence.labeled]:
+        raise ValueError(f"{unlabeled[0].truth_file} holds only the first box: only its server can score it")
     results = read_results(folder, sequences, protocol)
     score = PROCEDURES[protocol].score(sequences, results)
     seconds = np.concatenate([run.seconds[1:][run.states[1:] == TRACKED] for runs in results for run in runs])

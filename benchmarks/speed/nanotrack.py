@@ -36,7 +36,7 @@ def bare_graphs(backbone_file: Path, head_file: Path, threads: int) -> Step:
 
 
 def undecoded_frames(model: Model, backend_name: str, footage: Footage, stack: ExitStack) -> Step:
-    """NanoTrack as a model folder on one of our back ends: crop, copies and networks, but no decoding."""
+    """NanoTrack as a model folder on one of our backends: crop, copies and networks, but no decoding."""
     backend = stack.enter_context(closing(open_backend(model, backend_name)))
     x, y, width, height = footage.box
     margin = (width + height) / 2

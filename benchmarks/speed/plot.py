@@ -40,7 +40,7 @@ def write_plot(path: Path, report: dict[str, Any], outputs: Outputs) -> None:
         lines = []
         for index, row in enumerate(ours.values()):
             times = [timing["median_ms"] for timing in row["targets"].values()]
-            marker = "os^"[index // 10 % 3]  # the colours repeat after ten
+            marker = "os^"[index // 10 % 3]  # the colors repeat after ten
             lines += targets.plot([int(count) for count in row["targets"]], times, marker=marker)
         targets.legend(lines, list(ours))
         targets.set(xlabel="Targets", ylabel="Median time a frame (ms)", xlim=(0, None), ylim=(0, None))

@@ -11,9 +11,9 @@ import cv2
 from tqdm import tqdm
 
 from siamedge import MultiTracker, Tracker
-from siamedge.benchmarks.entrants import ModelEntrant, OpenCVEntrant, SingleTracker, nanotrack_files
 from siamedge.benchmarks.jetson import Jetson, find_jetson
 from siamedge.benchmarks.machine import describe_machine
+from siamedge.benchmarks.trackers import ModelTrackerSpec, OpenCVTrackerSpec, SingleTracker, nanotrack_files
 from siamedge.runtime.backends import open_backend
 from siamedge.runtime.backends.base import Backend
 from siamedge.runtime.libraries import onnxruntime_aborts
@@ -33,7 +33,7 @@ NANOTRACK_ON_GPU = "NanoTrack tensorrt fp16"
 
 @dataclass(frozen=True)
 class Peers:
-    opencv: tuple[OpenCVEntrant, ...] = ()
+    opencv: tuple[OpenCVTrackerSpec, ...] = ()
     folder: Path | None = None  # of their model files
     nanotrack_engines: Model | None = None
 
@@ -53,18 +53,22 @@ class _Following:
         return sum(self._found) / len(self._found)
 
 
-def run_suite(entrants: list[ModelEntrant], peers: Peers, frames: int, threads: int = 1) -> dict[str, Any]:
+def run_suite(
+    tracker_specs: list[ModelTrackerSpec], peers: Peers, frames: int, threads: int = 1
+) -> dict[str, Any]:
     """`frames` is how many to time for the whole frame; the other measures take a share of that."""
     clip, jetson, share = footages.clip(), find_jetson(), max(frames // 5, 2)
     with ExitStack() as stack:
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())
         cv2.setNumThreads(threads)
         progress = stack.enter_context(
-            tqdm(total=2 + len(entrants), desc="timing", leave=False, disable=None)
+            tqdm(total=2 + len(tracker_specs), desc="timing", leave=False, disable=None)
         )
         backends = {
-            entrant.name: stack.enter_context(closing(open_backend(entrant.model, entrant.backend, threads)))
-            for entrant in entrants
+            tracker_spec.name: stack.enter_context(
+                closing(open_backend(tracker_spec.model, tracker_spec.backend, threads))
+            )
+            for tracker_spec in tracker_specs
         }
         makers: dict[str, Callable[[], SingleTracker]] = {
             name: partial(Tracker, backend=backend) for name, backend in backends.items()
@@ -85,12 +89,16 @@ def run_suite(entrants: list[ModelEntrant], peers: Peers, frames: int, threads: 
         core_shares.append(core_share())
         progress.update()
 
-        for entrant in entrants:
-            row, step, backend = rows[entrant.name], following[entrant.name], backends[entrant.name]
+        for tracker_spec in tracker_specs:
+            row, step, backend = (
+                rows[tracker_spec.name],
+                following[tracker_spec.name],
+                backends[tracker_spec.name],
+            )
             row |= {"backend": backend.name, "precision": backend.spec.precision}
             row |= time_parts(step, backend, share * 2)
             row |= _time_calls(backend, clip, share)
-            row |= measure_startup(entrant.model.folder, entrant.backend, threads)
+            row |= measure_startup(tracker_spec.model.folder, tracker_spec.backend, threads)
             row["paced_30hz"] = paced(step, min(share, 150))
             row["jetson"] = jetson and jetson.measure(step, seconds=frames / 150)
             core_shares.append(core_share())

@@ -1,4 +1,4 @@
-"""Clocks and statistics. A step is one frame's work; a back end returns only once the GPU has finished."""
+"""Clocks and statistics. A step is one frame's work; a backend returns only once the GPU has finished."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence

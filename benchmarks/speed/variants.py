@@ -6,7 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from siamedge.benchmarks.entrants import ModelEntrant, nanotrack_files
+from siamedge.benchmarks.trackers import ModelTrackerSpec, nanotrack_files
 from siamedge.export.engine_builder import open_toolchain
 from siamedge.export.engines import CorrelationForm, compile_model
 from siamedge.export.nanotrack import wrap_nanotrack
@@ -22,7 +22,7 @@ class Variants:
     backend: str = "auto"  # for all of them
     threads: int = 1
     announce: Callable[[str], None] = lambda _: None
-    entrants: list[ModelEntrant] = field(default_factory=list)
+    tracker_specs: list[ModelTrackerSpec] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # a variant's name, and why it could not be made
 
     def add(self, model: Model, prefix: str = "") -> None:
@@ -34,7 +34,9 @@ class Variants:
                 if backend == "tensorrt"
                 else "graphs"
             )
-            self.entrants.append(ModelEntrant(f"{prefix}{backend} {label}", model, backend, self.threads))
+            self.tracker_specs.append(
+                ModelTrackerSpec(f"{prefix}{backend} {label}", model, backend, self.threads)
+            )
             return
         sources = {model.spec.precision: model}
         if model.folder == BUNDLED_MODEL and (int8 := self._make(f"{prefix}int8", partial(_quantize, model))):
@@ -45,11 +47,11 @@ class Variants:
                 for correlation in ("plugin", "native"):
                     name = f"{prefix}tensorrt {precision} {correlation}"
                     if engines := self._make(name, partial(_compile, source, precision, correlation)):
-                        self.entrants.append(ModelEntrant(name, engines, "tensorrt", self.threads))
+                        self.tracker_specs.append(ModelTrackerSpec(name, engines, "tensorrt", self.threads))
         for backend in available_backends(model) if self.backend == "auto" else [self.backend]:
             for precision, source in sources.items() if backend != "tensorrt" else ():
-                self.entrants.append(
-                    ModelEntrant(f"{prefix}{backend} {precision}", source, backend, self.threads)
+                self.tracker_specs.append(
+                    ModelTrackerSpec(f"{prefix}{backend} {precision}", source, backend, self.threads)
                 )
 
     def nanotrack_engines(self, peers: Path) -> Model | None:

@@ -1,4 +1,4 @@
-"""The table of back ends, and the choice among them. Each one's library is imported only when it is opened."""
+"""The table of backends, and the choice among them. Each one's library is imported only when it is opened."""
 
 import platform
 import shlex
@@ -91,12 +91,12 @@ BACKENDS = {
 
 
 def available_backends(model: Model) -> list[str]:
-    """The back ends that should run this model here, fastest first."""
+    """The backends that should run this model here, fastest first."""
     return list(_candidates(model))
 
 
 def _candidates(model: Model) -> Iterator[str]:
-    """Lazy, since asking whether a back end can run imports its library."""
+    """Lazy, since asking whether a backend can run imports its library."""
     return (name for name, entry in BACKENDS.items() if find_spec(entry.library) and entry.can_run(model))
 
 
@@ -121,7 +121,7 @@ def fastest_backend(model: Model) -> str:
 
 
 def _open_fastest(model: Model, threads: int) -> Backend:
-    """Only opening a GPU back end shows whether the driver, the libraries and the engines suit each other."""
+    """Only opening a GPU backend shows whether the driver, the libraries and the engines suit each other."""
     if model.has("search.engine"):
         return open_backend(model, "tensorrt", threads)
     failures: dict[str, Exception] = {}

@@ -1,4 +1,4 @@
-"""What a tracker asks of a back end."""
+"""What a tracker asks of a backend."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -31,7 +31,7 @@ class Backend(ABC):
     def crop(self, frame: Frame, window: Window, size: int, out: np.ndarray | None = None) -> np.ndarray:
         """A crop in host memory."""
         if frame.on_gpu:
-            raise ValueError(f"the {self.name} back end takes frames in host memory; received a CUDA array")
+            raise ValueError(f"the {self.name} backend takes frames in host memory; received a CUDA array")
         return crop(frame, window, size, out)
 
     @abstractmethod
@@ -57,11 +57,11 @@ class Backend(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Free what the back end holds. Closing twice is harmless."""
+        """Free what the backend holds. Closing twice is harmless."""
 
 
 class HostBackend(Backend):
-    """A back end that takes NumPy arrays. Its batches are at most `max_batch` long."""
+    """A backend that takes NumPy arrays. Its batches are at most `max_batch` long."""
 
     def __init__(self, spec: ModelSpec, max_batch: int = 1) -> None:
         self.spec = spec

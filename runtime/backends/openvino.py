@@ -39,7 +39,7 @@ class OpenVINOBackend(HostBackend):
         super().__init__(model.spec)
         self.name = "openvino-bf16" if bfloat16 else "openvino"
         if bfloat16 and not cpu_has_bfloat16():
-            raise BackendError("this CPU has no bfloat16 instructions; use the openvino back end")
+            raise BackendError("this CPU has no bfloat16 instructions; use the openvino backend")
         core, size = openvino.Core(), model.spec.template_size
         config = {
             "INFERENCE_NUM_THREADS": threads,

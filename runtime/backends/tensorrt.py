@@ -1,4 +1,4 @@
-"""The TensorRT back end. Host frames are cropped into pinned memory, and GPU frames on the GPU."""
+"""The TensorRT backend. Host frames are cropped into pinned memory, and GPU frames on the GPU."""
 
 import shlex
 import weakref
@@ -125,7 +125,7 @@ class TensorRTBackend(Backend):
     @contextmanager
     def _open_pipeline(self) -> Iterator[Pipeline]:
         if not self._closer.alive:
-            raise BackendError("the tensorrt back end has been closed")
+            raise BackendError("the tensorrt backend has been closed")
         with current():
             yield self._pipeline
 

@@ -47,7 +47,7 @@ correlate(const Value* __restrict__ features, const Value* __restrict__ kernels,
     for (int i = threadIdx.x; i < KERNEL_SIZE * KERNEL_SIZE; i += THREADS) taps[i] = widen(kernels[i]);
     __syncthreads();
 
-    // A thread takes a vertical strip: its outputs share their reads, and neighbours' writes are adjacent.
+    // A thread takes a vertical strip: its outputs share their reads, and neighbors' writes are adjacent.
     for (int item = threadIdx.x; item < STRIPS * OUTPUT_SIZE; item += THREADS) {
         const int top = item / OUTPUT_SIZE * STRIP, x = item % OUTPUT_SIZE;
         float sums[STRIP] = {};

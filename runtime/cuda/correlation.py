@@ -1,4 +1,4 @@
-"""Our depthwise correlation kernel, specialised for one shape and type."""
+"""Our depthwise correlation kernel, specialized for one shape and type."""
 
 import ctypes
 import math

@@ -35,9 +35,9 @@ __device__ inline void crop_pixel(const Job& job, unsigned char* crop, int size)
     const float x = job.left + job.step_x * (index % size), y = job.top + job.step_y * (index / size);
     const bool outside = x < -0.5f || x >= job.width - 0.5f || y < -0.5f || y >= job.height - 0.5f;
 
-    float colour[3];
+    float color[3];
     if (job.has_fill && outside) {
-        for (int c = 0; c < 3; ++c) colour[c] = job.fill[c];
+        for (int c = 0; c < 3; ++c) color[c] = job.fill[c];
     } else if (job.is_nv12) {
         const float luma = sample(job.pixels, job.row_stride, job.column_stride, job.width, job.height, x, y);
         float chroma[2];
@@ -50,14 +50,14 @@ __device__ inline void crop_pixel(const Job& job, unsigned char* crop, int size)
             {YUV_0, YUV_1, YUV_2, YUV_3}, {YUV_4, YUV_5, YUV_6, YUV_7}, {YUV_8, YUV_9, YUV_10, YUV_11}
         };
         for (int c = 0; c < 3; ++c)
-            colour[c] = weights[c][0] * luma + weights[c][1] * chroma[0] + weights[c][2] * chroma[1] + weights[c][3];
+            color[c] = weights[c][0] * luma + weights[c][1] * chroma[0] + weights[c][2] * chroma[1] + weights[c][3];
     } else {
         for (int c = 0; c < 3; ++c)
-            colour[c] = sample(
+            color[c] = sample(
                 job.pixels + job.channel_offsets[c], job.row_stride, job.column_stride, job.width, job.height, x, y
             );
     }
-    for (int c = 0; c < 3; ++c) crop[3 * index + c] = (unsigned char)fminf(fmaxf(rintf(colour[c]), 0.0f), 255.0f);
+    for (int c = 0; c < 3; ++c) crop[3 * index + c] = (unsigned char)fminf(fmaxf(rintf(color[c]), 0.0f), 255.0f);
 }
 
 // The jobs are read from memory, so that one CUDA graph serves every frame and window.

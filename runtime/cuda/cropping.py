@@ -13,7 +13,10 @@ from .kernels import Kernel, Program
 PROGRAM = Program("crop.cu", tuple(f"YUV_{i}={weight:.9e}f" for i, weight in enumerate(YUV_TO_BGR.flat)))
 _THREADS = 128
 _LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2  # the same numbers in the array interface and in the driver
-_BGR_CHANNELS = {"b": (0, 1, 2), "r": (2, 1, 0)}  # by a layout's first letter; the others have one channel
+_BGR_CHANNELS = {
+    "b": (0, 1, 2),
+    "r": (2, 1, 0),
+}  # by a pixel_format's first letter; the others have one channel
 
 
 class Job(ctypes.Structure):
@@ -36,15 +39,15 @@ class DeviceImage(NamedTuple):
 
     address: int
     strides: tuple[int, ...]  # bytes between rows, columns and channels
-    layout: str
+    pixel_format: str
     width: int
     height: int
     producer: int | None = None  # the stream that the array declares, if it is in our context
 
     def job(self, window: Window, size: int) -> Job:
         (step_x, _, left), (_, step_y, top) = sampling_matrix(window, size).tolist()
-        offsets = tuple(channel * self.strides[-1] for channel in _BGR_CHANNELS.get(self.layout[0], ()))
-        flags = self.layout == "nv12", window.fill is not None
+        offsets = tuple(channel * self.strides[-1] for channel in _BGR_CHANNELS.get(self.pixel_format[0], ()))
+        flags = self.pixel_format == "nv12", window.fill is not None
         sampling, fill = (step_x, left, step_y, top), tuple(window.fill or ())
         return Job(self.address, self.strides[:2], offsets, (self.width, self.height), *flags, sampling, fill)
 
@@ -81,7 +84,7 @@ class Cropper:
         except CudaError:
             address = self._copy_from(owner, address, shape, strides)
         shared = declared if context == ours else None
-        return DeviceImage(address, strides, frame.layout, frame.width, frame.height, shared)
+        return DeviceImage(address, strides, frame.pixel_format, frame.width, frame.height, shared)
 
     def give_back(self, image: DeviceImage) -> None:
         """Keep the producer from overwriting a frame before what is on our stream has read it."""

@@ -123,7 +123,7 @@ def current(context: int | None = None) -> Iterator[None]:
 
 @contextmanager
 def _no_garbage_collection() -> Iterator[None]:
-    """A finaliser that frees GPU memory, ours or another library's, would break a capture in its thread."""
+    """A finalizer that frees GPU memory, ours or another library's, would break a capture in its thread."""
     with _pausing_collection:
         was_enabled = gc.isenabled()
         gc.disable()

@@ -7,7 +7,7 @@ from ..errors import BackendError
 from .driver import Buffer, Stream
 from .library import Library
 
-# Smallest, tuned and largest batch of each optimisation profile. One target has kernels tuned for it alone.
+# Smallest, tuned and largest batch of each optimization profile. One target has kernels tuned for it alone.
 PROFILES = ((1, 1, 1), (2, 4, 16))
 MAX_BATCH = PROFILES[-1][-1]
 BATCH_SIZES = (1, 2, 4, 8, MAX_BATCH)

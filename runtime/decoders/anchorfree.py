@@ -3,14 +3,13 @@
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import ModelError
+from ..config import TrackerConfig
 from ..geometry import Window
 from ..model import ModelSpec
-from .base import Decoder, Look, Sighting
+from .base import Candidate, Decoder, Look
 
 DISTANCE_UNIT = 16.0  # px of the search crop, for a map value of 0
 _SEARCH_SIZE_RATE = 0.6  # a target is often lost because its shape has changed, so a search adapts quickly
@@ -20,79 +19,64 @@ _MAX_MISFIT = 0.5  # likewise, and box sizes of offset: past this, the network s
 _SIZE_NOISE = 0.03  # likewise: smaller changes are damped, or they feed on themselves in a still scene
 
 
-@dataclass(frozen=True)
-class Ranking:
-    centre_weight: float = 0.27  # of the Hann window, against the score
-    size_penalty: float = 0.2  # per unit of log change in width and in height
-    size_rate: float = 0.3  # how far the size moves towards a box of score 1
-    vote_radius: float = 0.17  # box sizes: cells with a box this near the best one's are averaged with it
-    fit_share: float = 0.6  # of the network's error on the first frame, to be taken out of every later box
-    size_gain: float = 0.98  # a loose box takes background into the template, and grows looser
-
-
 class AnchorFreeDecoder(Decoder):
-    settings = Ranking
-
-    def __init__(self, spec: ModelSpec) -> None:
-        super().__init__(spec)
-        self._ranking = spec.settings_for(Ranking)
-        if self._ranking.centre_weight >= 1:
-            raise ModelError(f"centre_weight must be under 1; it is {self._ranking.centre_weight}")
+    def __init__(self, spec: ModelSpec, config: TrackerConfig) -> None:
+        super().__init__(spec, config)
         axis = np.arange(spec.map_shape[1], dtype=np.float32) * spec.stride - spec.search_size / 2
-        x, y = (grid.ravel() for grid in np.meshgrid(axis, axis))  # px from the crop's centre
+        x, y = (grid.ravel() for grid in np.meshgrid(axis, axis))  # px from the crop's center
         self._points = np.stack([x, y, 0 * x, 0 * x])
         self._hann = (np.cos(np.pi * x / spec.search_size) * np.cos(np.pi * y / spec.search_size)) ** 2
-        self._hann *= self._ranking.centre_weight / (1 - self._ranking.centre_weight)
-        # Left, top, right and bottom distances to the centre's offset and the size.
+        self._hann *= self.config.window_influence / (1 - self.config.window_influence)
+        # Left, top, right and bottom distances to the center's offset and the size.
         self._to_box = DISTANCE_UNIT * np.array(
             [[-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5], [1, 0, 1, 0], [0, 1, 0, 1]], np.float32
         )
 
-    def fitted(self, drawn: Sighting, look: Look) -> Decoder:
+    def fitted(self, drawn: Candidate, look: Look) -> Decoder:
         """The network has its own idea of where an object ends. Its first box shows how the user's differs."""
-        ranking, (window,) = self._ranking, self.search_windows(drawn, None)
-        seen = self._best_box(look([window])[0], window, drawn, centred=True)
+        config, (window,) = self.config, self.search_windows(drawn, None)
+        seen = self._best_box(look([window])[0], window, drawn, centered=True)
         offsets = np.array([(drawn.cx - seen.cx) / seen.w, (drawn.cy - seen.cy) / seen.h])
         logs = np.log([drawn.w / seen.w, drawn.h / seen.h])
         # The network is always wrong about a box that is very thin, or small for its window.
-        natural = self.framing._replace(min_side=0).search_window(*drawn[:4])
+        natural = self.crop_spec._replace(min_side=0).search_window(*drawn[:4])
         fullness = np.array([natural.width / window.width, natural.height / window.height])
         trust = (fullness * min(_THIN * min(drawn.w / drawn.h, drawn.h / drawn.w), 1)) ** 3
         trust *= np.clip(2 - np.abs(logs).max() / _USUAL_MISFIT, 0, 1)  # and about one that is no object
-        share, limit = 1 - (1 - ranking.fit_share) * trust, _MAX_MISFIT - np.log(fullness)
+        share, limit = 1 - (1 - config.fit_share) * trust, _MAX_MISFIT - np.log(fullness)
         offsets, logs = share * np.clip([offsets, logs], -limit, limit)
-        correction = np.diag([1, 1, *(ranking.size_gain**trust * np.exp(logs))]) + np.diag(offsets, 2)
+        correction = np.diag([1, 1, *(config.size_gain**trust * np.exp(logs))]) + np.diag(offsets, 2)
         fitted = copy.copy(self)
         fitted._to_box = (correction @ self._to_box).astype(np.float32)
         return fitted
 
     def decode(
-        self, maps: Sequence[np.ndarray], windows: Sequence[Window], expected: Sighting, centred: bool
-    ) -> Sighting:
-        cx, cy, w, h, score = self._best_box(maps[0], windows[0], expected, centred)
-        rate = self._ranking.size_rate * score if centred else _SEARCH_SIZE_RATE
-        return Sighting(cx, cy, _resized(expected.w, w, rate), _resized(expected.h, h, rate), score)
+        self, maps: Sequence[np.ndarray], windows: Sequence[Window], expected: Candidate, centered: bool
+    ) -> Candidate:
+        cx, cy, w, h, score = self._best_box(maps[0], windows[0], expected, centered)
+        rate = self.config.size_lr * score if centered else _SEARCH_SIZE_RATE
+        return Candidate(cx, cy, _resized(expected.w, w, rate), _resized(expected.h, h, rate), score)
 
-    def _best_box(self, maps: np.ndarray, window: Window, expected: Sighting, centred: bool) -> Sighting:
-        ranking = self._ranking
-        step_x, step_y = window.width / self.framing.search_size, window.height / self.framing.search_size
+    def _best_box(self, maps: np.ndarray, window: Window, expected: Candidate, centered: bool) -> Candidate:
+        config = self.config
+        step_x, step_y = window.width / self.crop_spec.search_size, window.height / self.crop_spec.search_size
         exponentials = np.exp(maps.reshape(5, -1).clip(-40, 20))
         scores = exponentials[0] / (1 + exponentials[0])
         boxes = self._to_box @ exponentials[1:] + self._points  # (4, cells): cx, cy, w, h
 
         expected_size = np.array([[expected.w / step_x], [expected.h / step_y]], np.float32)
         change = np.abs(np.log(boxes[2:] / expected_size))
-        ranks = scores * np.exp(-ranking.size_penalty * (change[0] + change[1]))
-        best = int((ranks + self._hann if centred else ranks).argmax())
+        ranks = scores * np.exp(-config.penalty_k * (change[0] + change[1]))
+        best = int((ranks + self._hann if centered else ranks).argmax())
 
         winner = boxes[:, best, None]
         distances = np.square(boxes - winner).sum(0)
-        radius_squared = ranking.vote_radius**2 * float(winner[2, 0] * winner[3, 0])
+        radius_squared = config.vote_radius**2 * float(winner[2, 0] * winner[3, 0])
         votes = np.maximum(radius_squared + 1e-6 - distances, 0) * scores
         if not (total := float(votes.sum())) > 0:
             return expected._replace(score=0.0)
         x, y, w, h = (boxes @ votes / total).tolist()
-        return Sighting(
+        return Candidate(
             window.cx + x * step_x, window.cy + y * step_y, w * step_x, h * step_y, float(scores[best])
         )
 

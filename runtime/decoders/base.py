@@ -2,19 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ..framing import Framing
-from ..geometry import Colour, Window
+from ..config import TrackerConfig
+from ..crop_spec import CropSpec
+from ..geometry import Color, Window
 from ..model import ModelSpec
 
-FRAMING_SETTINGS = ("context", "aspect_power", "min_side", "whole_pixels")
 
-
-class Sighting(NamedTuple):
-    """A box by its centre, in the frame's px, and how sure the network is of it, from 0 to 1."""
+class Candidate(NamedTuple):
+    """A box as center and size in the frame's px, with its score from 0 to 1."""
 
     cx: float
     cy: float
@@ -22,7 +21,7 @@ class Sighting(NamedTuple):
     h: float
     score: float
 
-    def is_near(self, other: "Sighting") -> bool:
+    def is_near(self, other: "Candidate") -> bool:
         """Near enough to be the same object."""
         return abs(self.cx - other.cx) < 0.7 * self.w and abs(self.cy - other.cy) < 0.7 * self.h
 
@@ -31,28 +30,29 @@ Look = Callable[[list[Window]], Sequence[np.ndarray]]  # runs the network on win
 
 
 class Decoder(ABC):
-    """It holds nothing that changes from frame to frame."""
+    """Turns a family's output maps into a box. It holds nothing that changes from frame to frame."""
 
-    settings: ClassVar[type]  # the dataclass of those that it reads from a model
+    defaults: ClassVar[dict[str, Any]] = {}  # where the family's differ from `TrackerConfig`'s
 
-    def __init__(self, spec: ModelSpec) -> None:
-        context, aspect_power = spec.settings["context"], spec.settings["aspect_power"]
-        min_side = spec.settings.get("min_side", 0.0)
-        self.framing = Framing(spec.template_size, spec.search_size, context, aspect_power, min_side)
+    def __init__(self, spec: ModelSpec, config: TrackerConfig) -> None:
+        self.config = config
+        self.crop_spec = CropSpec(
+            spec.template_size, spec.search_size, config.context, config.aspect_power, config.min_side
+        )
 
-    def search_windows(self, expected: Sighting, fill: Colour | None) -> list[Window]:
-        """The crops that one look at one place takes."""
-        return [self.framing.search_window(*expected[:4], fill)]
+    def search_windows(self, expected: Candidate, fill: Color | None) -> list[Window]:
+        """Return the windows to crop in order to search around `expected`."""
+        return [self.crop_spec.search_window(*expected[:4], fill)]
 
-    def fitted(self, drawn: Sighting, look: Look) -> "Decoder":
+    def fitted(self, drawn: Candidate, look: Look) -> "Decoder":
         """The decoder for one target, given its first box and a way to look at its first frame."""
         return self
 
     @abstractmethod
     def decode(
-        self, maps: Sequence[np.ndarray], windows: Sequence[Window], expected: Sighting, centred: bool
-    ) -> Sighting:
+        self, maps: Sequence[np.ndarray], windows: Sequence[Window], expected: Candidate, centered: bool
+    ) -> Candidate:
         """The best box, with its size moved only part of the way from the expected one.
 
-        With `centred`, boxes near the windows' centre are preferred; without, the target is being searched for.
+        With `centered`, boxes near the windows' center are preferred; without, the target is being searched for.
         """

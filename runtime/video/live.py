@@ -139,7 +139,7 @@ class LiveSource:
             return "plays a recording; give it as a local file, so that no frame is lost"
         rows = len(self._newest[1]) if self._newest else 0
         if self._kind == "pipeline" and 2 * rows == 3 * capture.get(cv2.CAP_PROP_FRAME_HEIGHT):
-            return "gives planar YUV, which would pass for a tall grey picture; leave out its appsink"
+            return "gives planar YUV, which would pass for a tall gray picture; leave out its appsink"
         return None
 
     def _is_recording(self, capture: cv2.VideoCapture) -> bool:

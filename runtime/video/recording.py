@@ -11,7 +11,7 @@ import numpy as np
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".wmv", ".flv"}
 
-_GREY_16_BIT = {b"Y1\x00\x10", b"\x10\x001Y", b"Y16 "}  # FFmpeg's two byte orders, and V4L2's name
+_GRAY_16_BIT = {b"Y1\x00\x10", b"\x10\x001Y", b"Y16 "}  # FFmpeg's two byte orders, and V4L2's name
 
 
 def silence_opencv() -> None:
@@ -34,7 +34,7 @@ def list_files(folder: Path, suffixes: set[str]) -> list[Path]:
 
 
 def read_image(path: Path) -> np.ndarray:
-    """8-bit BGR, except that 16-bit grey keeps its counts."""
+    """8-bit BGR, except that 16-bit gray keeps its counts."""
     silence_opencv()
     encoded = np.fromfile(path, np.uint8)
     try:
@@ -53,7 +53,7 @@ def read_image(path: Path) -> np.ndarray:
 def keep_16_bits(capture: cv2.VideoCapture) -> None:
     """Stop OpenCV from flattening a thermal source's narrow range of counts to 8 bits."""
     codes = (_code(capture, key) for key in (cv2.CAP_PROP_CODEC_PIXEL_FORMAT, cv2.CAP_PROP_FOURCC))
-    if _GREY_16_BIT.intersection(codes):
+    if _GRAY_16_BIT.intersection(codes):
         capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)
 
 
@@ -107,5 +107,5 @@ class Recording:
 
 
 def read_frames(path: str | os.PathLike[str]) -> Iterator[np.ndarray]:
-    """The frames of a video file or of a folder of images: uint8 BGR, or uint16 for 16-bit grey."""
+    """The frames of a video file or of a folder of images: uint8 BGR, or uint16 for 16-bit gray."""
     return (frame for _, frame in Recording(path))

@@ -16,7 +16,7 @@ from .recording import Recording
 _READ_AHEAD = 3  # frames
 
 
-class Source(NamedTuple):
+class VideoSource(NamedTuple):
     frames: Iterator[tuple[float, np.ndarray]]  # seconds into a recording, or a live frame's capture time
     fps: float
     path: Path | None = None  # None if live
@@ -25,7 +25,7 @@ class Source(NamedTuple):
 
 
 @contextmanager
-def open_source(name: int | str | os.PathLike[str]) -> Iterator[Source]:
+def open_source(name: int | str | os.PathLike[str]) -> Iterator[VideoSource]:
     """A video file, a folder of images, a camera index, a URL or a GStreamer pipeline.
 
     A recording gives every frame, decoded ahead on a thread; a live source gives the newest.
@@ -33,11 +33,11 @@ def open_source(name: int | str | os.PathLike[str]) -> Iterator[Source]:
     """
     if isinstance(name, int) or (isinstance(name, str) and _is_live(name.strip())):
         with LiveSource(str(name).strip()) as live:
-            yield Source(iter(live), live.fps)
+            yield VideoSource(iter(live), live.fps)
     else:
         recording = Recording(name)
         with closing(_read_ahead(recording)) as frames:
-            yield Source(
+            yield VideoSource(
                 frames,
                 recording.fps,
                 recording.path,

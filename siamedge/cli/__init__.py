@@ -16,14 +16,14 @@ COMMANDS = {
     "export": "turn a checkpoint into a model folder of ONNX graphs",
     "train": "train or fine-tune a network",
     "eval": "score a model, or result files, on a data set",
-    "bench": "time every back end on this machine",
+    "bench": "time every backend on this machine",
     "doctor": "check this machine's GPU, libraries and video support",
 }
 
 EXTRA_THAT_INSTALLS = {
     **dict.fromkeys(["cv2", "onnxruntime", "openvino"], "cpu"),
     **dict.fromkeys(["tensorrt", "cuda"], "gpu"),
-    **dict.fromkeys(["torch", "safetensors", "huggingface_hub", "tomli"], "train"),
+    **dict.fromkeys(["torch", "safetensors", "huggingface_hub", "tomli", "pydantic"], "train"),
     **dict.fromkeys(["matplotlib", "shapely"], "eval"),
 }
 

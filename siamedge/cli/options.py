@@ -48,6 +48,16 @@ def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_set_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="override one of the model's tracking settings; may be repeated",
+    )
+
+
 def add_backend_options(parser: argparse.ArgumentParser, auto: str = "the fastest present") -> None:
     parser.add_argument("--backend", choices=BACKENDS, default="auto", help=f"default: auto, {auto}")
     parser.add_argument("--threads", type=count(256), default=1, metavar="N", help="CPU threads (default: 1)")

@@ -1,4 +1,4 @@
-"""Recognise each data set by its folders, and hide its oddities."""
+"""Recognize each data set by its folders, and hide its oddities."""
 
 import json
 import os
@@ -15,8 +15,8 @@ from siamedge.runtime.video.recording import IMAGE_SUFFIXES, VIDEO_SUFFIXES, lis
 from .rows import read_lines, read_rows, to_boxes, to_corners
 from .sequence import Layout, Sequence
 
-OTB_TIGER1_SKIPPED = 5  # of 354 labelled frames
-# Zero-based first frames of the OTB sequences whose folders hold more frames than were labelled.
+OTB_TIGER1_SKIPPED = 5  # of 354 labeled frames
+# Zero-based first frames of the OTB sequences whose folders hold more frames than were labeled.
 _OTB_PARTS = {"david": 299, "football1": 0, "freeman3": 0, "freeman4": 0, "diving": 0}
 # A part of a UAV123 video starts on the last frame of the part before, or this many frames later at 30 FPS.
 _UAV123_GAPS = {"bird1_2": 522, "bird1_3": 96, "uav1_3": 96}
@@ -75,8 +75,8 @@ def _read(name: str, layout: Layout, truth_file: Path, source: Path | None, **fi
     rows = read_rows(truth_file, (4, 8), "x,y,w,h or a polygon's 8 numbers")
     sequence = _from_rows(name, layout, rows, truth_file, source, **fields)
     if len(rows) == 1 and layout in ("got10k", "trackingnet") and source and source.is_dir():
-        unlabelled = np.full((max(len(list_files(source, IMAGE_SUFFIXES)) - 1, 0), 4), np.nan)
-        return replace(sequence, boxes=np.vstack([sequence.boxes, unlabelled]), labelled=False)
+        unlabeled = np.full((max(len(list_files(source, IMAGE_SUFFIXES)) - 1, 0), 4), np.nan)
+        return replace(sequence, boxes=np.vstack([sequence.boxes, unlabeled]), labeled=False)
     return sequence
 
 
@@ -115,7 +115,7 @@ def _footage(folder: Path) -> Path:
         if (folder / name).is_dir():
             return folder / name
     if len(videos) > 1:
-        raise ValueError(f"{folder} holds several videos; name the labelled one video{videos[0].suffix}")
+        raise ValueError(f"{folder} holds several videos; name the labeled one video{videos[0].suffix}")
     return videos[0] if videos else folder
 
 
@@ -148,7 +148,7 @@ def _otb_sequence(name: str, truth_file: Path, images: Path | None) -> Sequence:
     if name.lower() == "tiger1":
         return replace(sequence, boxes=sequence.boxes[-349:], first_frame=OTB_TIGER1_SKIPPED)
     if name.lower() == "david" and images and images.is_dir() and not (images / "0001.jpg").exists():
-        return sequence  # a copy that was already cut to the labelled frames
+        return sequence  # a copy that was already cut to the labeled frames
     return replace(sequence, first_frame=_OTB_PARTS.get(name.lower()))
 
 

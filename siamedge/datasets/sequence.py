@@ -20,13 +20,13 @@ ORIGIN: dict[Layout, int] = {"otb": 1, "uav123": 1, "lasot": 1}
 class Sequence:
     name: str
     layout: Layout
-    boxes: np.ndarray  # (N, 4) zero-based x, y, w, h; NaN where the target is absent or unlabelled
+    boxes: np.ndarray  # (N, 4) zero-based x, y, w, h; NaN where the target is absent or unlabeled
     truth_file: Path
     source: Path | None  # a video or a folder of images; None where only the truth is at hand
     first_frame: int | None = None  # set where the sequence is only a part of its folder; zero-based
     polygons: np.ndarray | None = None  # (N, 4, 2), where the truth is rotated
     stated_size: tuple[int, int] | None = None  # width, height
-    labelled: bool = True  # False in test sets that publish only the first box
+    labeled: bool = True  # False in test sets that publish only the first box
 
     def __len__(self) -> int:
         return len(self.boxes)

@@ -160,7 +160,7 @@ def _openvino() -> Iterator[Finding]:
     if _installed("openvino"):
         yield Finding("OpenVINO", "ok", metadata.version("openvino"))
     else:
-        yield Finding("OpenVINO", "absent", "the fastest back end on x86 CPUs", "pip install openvino")
+        yield Finding("OpenVINO", "absent", "the fastest backend on x86 CPUs", "pip install openvino")
 
 
 def _cpu_tracker() -> Iterator[Finding]:

@@ -20,8 +20,7 @@ from siamedge.runtime.frames import describe_frame
 from siamedge.runtime.geometry import Window
 from siamedge.runtime.model import Model, ModelSpec
 
-_FRAMING = {"context": 0.5, "aspect_power": 0.0}
-SPEC = ModelSpec("probe", "probe", 12, 32, 4, kernel_shape=(8, 3, 3), map_shape=(8, 6, 6), settings=_FRAMING)
+SPEC = ModelSpec("probe", "probe", 12, 32, 4, kernel_shape=(8, 3, 3), map_shape=(8, 6, 6))
 _FP16_TOLERANCE = 0.02
 
 
@@ -65,7 +64,7 @@ def save_probe_model(folder: Path) -> Model:
         dtype = TensorProto.UINT8 if name == "image" else TensorProto.FLOAT
         return helper.make_tensor_value_info(name, dtype, ["batch", *sample])
 
-    def serialised(nodes: list[onnx.NodeProto], *values: onnx.ValueInfoProto) -> bytes:
+    def serialized(nodes: list[onnx.NodeProto], *values: onnx.ValueInfoProto) -> bytes:
         graph = helper.make_graph(nodes, "probe", values[:-1], values[-1:])
         graph.initializer.append(numpy_helper.from_array(weights, "weights"))
         model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
@@ -80,7 +79,7 @@ def save_probe_model(folder: Path) -> Model:
     template, window = (batched("image", size, size, 3) for size in (SPEC.template_size, SPEC.search_size))
     kernels, maps = batched("kernels", *SPEC.kernel_shape), batched("maps", *SPEC.map_shape)
     graphs = {
-        "template.onnx": serialised(backbone("kernels"), template, kernels),
-        "search.onnx": serialised(search, window, kernels, maps),
+        "template.onnx": serialized(backbone("kernels"), template, kernels),
+        "search.onnx": serialized(search, window, kernels, maps),
     }
     return save_model(folder, SPEC, graphs)

@@ -8,7 +8,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from siamedge.files import whole_file
+from siamedge.files import atomic_write
+from siamedge.runtime.config import migrate
 from siamedge.runtime.model import ModelSpec
 
 from .families import build_network
@@ -20,23 +21,28 @@ BUNDLED_CHECKPOINT = Path(__file__).parent / "default.safetensors"
 
 
 def serialize(network: SiameseNetwork) -> bytes:
+    """Return a checkpoint's bytes. They are hashed for the identity that a `ranges.json` is tied to.
+
+    So settings that have not changed since loading are written as they were stored, old names included.
+    """
+    stored = network.stored_settings
     about = {
         "format": FORMAT_VERSION,
         "family": network.family,
         "options": network.options,
-        "settings": network.settings,
+        "settings": stored if stored and migrate(stored) == network.settings else network.settings,
     }
     weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     return save(weights, {"siamedge": json.dumps(about, sort_keys=True)})
 
 
 def save_checkpoint(network: SiameseNetwork, path: Path) -> None:
-    with whole_file(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_bytes(serialize(network))
 
 
 def load_checkpoint(path: Path = BUNDLED_CHECKPOINT) -> SiameseNetwork:
-    """The network, in evaluation mode. Any suffix but ours means a published PyTorch checkpoint."""
+    """Load a network in evaluation mode. A suffix other than .safetensors means a published PyTorch checkpoint."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no checkpoint at {path}")
     if path.suffix != ".safetensors":
@@ -54,15 +60,16 @@ def load_checkpoint(path: Path = BUNDLED_CHECKPOINT) -> SiameseNetwork:
     network = build_network(about["family"], about["options"])
     network.load_state_dict(weights)
     # As stored, since they go into the model's identity, which its calibration must go on fitting.
-    network.options, network.settings = about["options"], about["settings"]
+    network.options, network.stored_settings = about["options"], about["settings"]
+    network.settings = migrate(about["settings"])
     return network.eval()
 
 
 def describe(network: SiameseNetwork) -> ModelSpec:
-    """What a runtime needs to know of a network in evaluation mode."""
-    framing, device = network.framing, next(network.parameters()).device
+    """Return the `ModelSpec` of a network in evaluation mode."""
+    crop_spec, device = network.crop_spec, next(network.parameters()).device
     template, image = (
-        torch.zeros(1, size, size, 3, dtype=torch.uint8, device=device) for size in framing[:2]
+        torch.zeros(1, size, size, 3, dtype=torch.uint8, device=device) for size in crop_spec[:2]
     )
     with torch.no_grad():
         kernels = network.embed(template)
@@ -71,10 +78,10 @@ def describe(network: SiameseNetwork) -> ModelSpec:
     return ModelSpec(
         family=network.family,
         identity=hashlib.sha256(serialize(network)).hexdigest()[:16],
-        template_size=framing.template_size,
-        search_size=framing.search_size,
+        template_size=crop_spec.template_size,
+        search_size=crop_spec.search_size,
         stride=network.stride,
         kernel_shape=(channels, height, width),
         map_shape=(outputs, rows, columns),
-        settings={"context": framing.context, "aspect_power": framing.aspect_power, **network.settings},
+        settings={"context": crop_spec.context, "aspect_power": crop_spec.aspect_power, **network.settings},
     )

@@ -18,7 +18,7 @@ _NAMED_KEYS = 4  # of each kind, in an error
 _AUTHORS_HABITS = {"whole_pixels": True, "lost_below": 0.0}
 
 
-class Layout(NamedTuple):
+class PublishedNetwork(NamedTuple):
     """One published network, and the settings that its authors track with."""
 
     title: str
@@ -47,15 +47,15 @@ class Layout(NamedTuple):
 
 def _pysot(
     title: str, options: dict[str, Any], tracking: Sequence[float], renames: _Renames, **rules: float
-) -> Layout:
-    settings = dict(zip(("size_penalty", "centre_weight", "size_rate"), tracking, strict=True), **rules)
+) -> PublishedNetwork:
+    settings = dict(zip(("penalty_k", "window_influence", "size_lr"), tracking, strict=True), **rules)
     branches = [
         ("^scores", "cls"),
         ("^offsets", "loc"),
         ("to_kernels", "conv_kernel"),
         ("to_features", "conv_search"),
     ]
-    return Layout(f"pysot's {title}", "siamrpn", options, settings, [*branches, *renames])
+    return PublishedNetwork(f"pysot's {title}", "siamrpn", options, settings, [*branches, *renames])
 
 
 _ALEXNET = {"backbone": "alexnet", "search_size": 287}
@@ -72,8 +72,10 @@ _FLAT_ALEXNET = [
     for part in (0, 1)
 ]
 
-LAYOUTS = (
-    Layout("siamfc-pytorch's AlexNetV1", "siamfc", {}, {}, [("^bias$", None)], "backbone.conv1.0.weight"),
+PUBLISHED_NETWORKS = (
+    PublishedNetwork(
+        "siamfc-pytorch's AlexNetV1", "siamfc", {}, {}, [("^bias$", None)], "backbone.conv1.0.weight"
+    ),
     _pysot("siamrpn_alex_dwxcorr", _ALEXNET, (0.16, 0.4, 0.3), [*_ONE_LEVEL, *_FLAT_ALEXNET]),
     _pysot(
         "siamrpn_alex_dwxcorr_16gpu", _ALEXNET, (0.16, 0.4, 0.3), [*_ONE_LEVEL, (r"layers\.conv", "layer")]
@@ -111,22 +113,23 @@ def import_checkpoint(path: Path) -> SiameseNetwork:
         wanted = {(key, shape) for key, (_, shape) in keys.items()}
         return len(wanted & shapes) / len(wanted | shapes)
 
-    layout, keys = max(
-        ((layout, layout.wanted_keys()) for layout in LAYOUTS), key=lambda pair: likeness(pair[1])
+    published, keys = max(
+        ((published, published.wanted_keys()) for published in PUBLISHED_NETWORKS),
+        key=lambda pair: likeness(pair[1]),
     )
     if not likeness(keys):
         raise ValueError(
             f"{path} is no network of pysot or siamfc-pytorch: its keys are {_some(list(weights))}"
         )
     if misfits := _misfits(weights, keys):
-        raise ValueError(f"{path} is most like {layout.title}, but has {misfits}")
+        raise ValueError(f"{path} is most like {published.title}, but has {misfits}")
 
     state = {ours: weights[theirs] for theirs, (ours, _) in keys.items()}
-    if layout.rgb_stem:
-        state[layout.rgb_stem] = state[layout.rgb_stem].flip(1)
-    network = build_network(layout.family, layout.options)
+    if published.rgb_stem:
+        state[published.rgb_stem] = state[published.rgb_stem].flip(1)
+    network = build_network(published.family, published.options)
     network.load_state_dict(state, strict=False)  # what they lack starts neutral: no bias, equal shares
-    network.settings = {**network.settings, **_AUTHORS_HABITS, **layout.settings}
+    network.settings = {**network.settings, **_AUTHORS_HABITS, **published.settings}
     return network.eval()
 
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from siamedge.runtime.framing import Framing
+from siamedge.runtime.crop_spec import CropSpec
 
 
 class SiameseNetwork(nn.Module, ABC):
@@ -14,9 +14,10 @@ class SiameseNetwork(nn.Module, ABC):
     family: ClassVar[str]
     stride: ClassVar[int] = 8
     backbone: nn.Module
-    framing: Framing
+    crop_spec: CropSpec
     options: dict[str, Any]  # the constructor's arguments
-    settings: dict[str, Any]  # for the family's decoder in the runtime
+    settings: dict[str, Any]  # the exported model's defaults for `TrackerConfig`
+    stored_settings: dict[str, Any] | None = None  # as its checkpoint held them, before migration
 
     @abstractmethod
     def embed(self, templates: Tensor) -> Tensor:

@@ -22,10 +22,10 @@ from siamedge.models.checkpoint import BUNDLED_CHECKPOINT, load_checkpoint
 from siamedge.models.families import build_network
 from siamedge.models.network import SiameseNetwork
 
-from .data.library import Library
 from .data.pairs import Pair, PairMaker
+from .data.pool import ObjectPool
 from .distillation import Distillation
-from .optimizers import make_optimizer, set_rate
+from .optimizers import make_optimizer, set_lr
 from .processes import joined_processes, keep_freed_memory, one_process_a_machine_first
 from .recipe import Recipe
 from .run_folder import BEST, RunFolder
@@ -80,22 +80,22 @@ def train(
         network = _starting_network(recipe).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         optimizer, progress = make_optimizer(network, recipe.schedule), Progress()
         with one_process_a_machine_first():
-            library = Library(recipe.sources)
-        folder.compare(_ingredients(library, validation, start))
+            pool = ObjectPool(recipe.sources)
+        folder.compare(_ingredients(pool, validation, start))
         if saved := folder.saved:
             network.load_state_dict(saved["network"])
             optimizer.load_state_dict(saved["optimizer"])
             progress = Progress(**saved["progress"])
         if leader:
-            skipped = ", ".join(f"{count} {what}" for what, count in library.skips.items()) or "nothing"
-            report(f"{len(library)} objects; skipped {skipped}")
+            skipped = ", ".join(f"{count} {what}" for what, count in pool.skips.items()) or "nothing"
+            report(f"{len(pool)} objects; skipped {skipped}")
 
         step_pairs = recipe.batch * processes
         steps = math.ceil(recipe.pairs / step_pairs)
         milestones = {
             math.ceil(steps * part / recipe.validations) for part in range(1, recipe.validations + 1)
         }
-        batches = _Batches(PairMaker(library, network.framing, recipe.augment), recipe, rank, processes)
+        batches = _Batches(PairMaker(pool, network.crop_spec, recipe.augment), recipe, rank, processes)
         if workers is None:
             cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
             workers = min(cores - 1, 16) if device.type == "cuda" else cores // 4
@@ -146,7 +146,7 @@ def train(
         started, saved_at = time.monotonic() - progress.seconds, time.monotonic()
         for batch in loader:
             progress.step += 1
-            set_rate(optimizer, recipe.schedule, progress.step / steps)
+            set_lr(optimizer, recipe.schedule, progress.step / steps)
             loss = _learn(model, network, optimizer, [part.to(device) for part in batch], distillation)
             if not leader:
                 continue
@@ -182,7 +182,7 @@ def _learn(
     network.zero_grad()
     loss.backward()
     if not nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM).isfinite():
-        raise RuntimeError("training diverged: the gradients are not finite. Lower the recipe's `rate`")
+        raise RuntimeError("training diverged: the gradients are not finite. Lower the recipe's `lr`")
     optimizer.step()
     return loss.item()
 
@@ -207,12 +207,12 @@ def _starting_checkpoint(recipe: Recipe) -> Path | None:
     return BUNDLED_CHECKPOINT if recipe.start == "bundled" else Path(recipe.start)
 
 
-def _ingredients(library: Library, validation: list[Sequence], start: Path | None) -> dict[str, str]:
+def _ingredients(pool: ObjectPool, validation: list[Sequence], start: Path | None) -> dict[str, str]:
     """Digests of what a recipe only names. They go by content, so that data may be moved or decoded again."""
     truth = hashlib.sha256(b"".join(sequence.boxes.tobytes() for sequence in validation)).hexdigest()
     footage = contents_digest(path for sequence in validation for path in sequence.footage_files)
     return {
-        "training data": contents_digest(library.files),
+        "training data": contents_digest(pool.files),
         "validation data": truth + footage,
         "starting weights": contents_digest(filter(None, [start])),
     }

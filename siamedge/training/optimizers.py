@@ -32,7 +32,7 @@ def make_optimizer(network: SiameseNetwork, schedule: Schedule) -> torch.optim.O
     return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
 
 
-def set_rate(optimizer: torch.optim.Optimizer, schedule: Schedule, progress: float) -> None:
+def set_lr(optimizer: torch.optim.Optimizer, schedule: Schedule, progress: float) -> None:
     """`progress` is the share of the run that is done."""
     falling = (progress - schedule.warmup) / (1 - schedule.warmup)
     if falling < 0:
@@ -42,4 +42,4 @@ def set_rate(optimizer: torch.optim.Optimizer, schedule: Schedule, progress: flo
     else:
         level = schedule.final_share**falling
     for group in optimizer.param_groups:
-        group["lr"] = schedule.rate * level * group["share"]
+        group["lr"] = schedule.lr * level * group["share"]

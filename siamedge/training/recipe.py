@@ -1,61 +1,55 @@
 """A recipe: the TOML file that describes one training run."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import field
 from pathlib import Path
-from typing import Any, TypeVar, get_origin
+from typing import Annotated, Any, Literal
 
 import tomli
+from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic.dataclasses import dataclass
 
+from siamedge.runtime.config import migrate
 from siamedge.runtime.video.live import check_local
 
-from .data.pairs import PairOptions
+from .data.pairs import AugmentConfig
 from .data.sources import Source
 
 SHIPPED_RECIPES = Path(__file__).parent / "recipes"
-_Table = TypeVar("_Table")
+_STRICT = ConfigDict(extra="forbid", hide_input_in_errors=True)  # a path may be a URL with a password
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=_STRICT)
 class Schedule:
-    optimizer: str = "adamw"  # or "sgd"
-    rate: float = 4e-3
-    backbone_share: float = 0.25  # of the rate
-    final_share: float = 0.002  # of the rate, at the end
-    decay: str = "linear"  # or "exponential"
-    warmup: float = 0.03  # share of the run
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    lr: PositiveFloat = 4e-3
+    backbone_share: float = 0.25  # of `lr`
+    final_share: Annotated[float, Field(gt=0, le=1)] = 0.002  # of `lr`, at the end
+    decay: Literal["linear", "exponential"] = "linear"
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03  # share of the run
     weight_decay: float = 0.02
     frozen: list[str] = field(default_factory=list)  # glob patterns of parameters that do not learn
 
-    def __post_init__(self) -> None:
-        if self.optimizer not in ("adamw", "sgd") or self.decay not in ("linear", "exponential"):
-            raise ValueError('`optimizer` must be "adamw" or "sgd", and `decay` "linear" or "exponential"')
-        if not (self.rate > 0 and 0 <= self.warmup < 1 and 0 < self.final_share <= 1):
-            raise ValueError(
-                "`rate` must be above 0, `warmup` from 0 to under 1, and `final_share` above 0 up to 1"
-            )
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=_STRICT)
 class Recipe:
     sources: list[Source] = field(default_factory=list)
     validation: list[str] = field(default_factory=list)  # video sets to track, to choose the best checkpoint
-    validation_frames: int = 300  # of each sequence
+    validation_frames: PositiveInt = 300  # of each sequence
     family: str = "anchorfree"
     start: str = "imagenet"  # or "random", "bundled" or a checkpoint's path
     distilled: list[str] = field(default_factory=list)  # glob patterns of modules that imitate the start's
-    pairs: int = 100_000
-    batch: int = 32  # pairs in each process
-    validations: int = 10
+    pairs: PositiveInt = 100_000
+    batch: PositiveInt = 32  # pairs in each process
+    validations: PositiveInt = 10
     seed: int = 0
     network: dict[str, Any] = field(default_factory=dict)  # the family's options
-    tracking: dict[str, Any] = field(default_factory=dict)  # settings stored in the checkpoint
-    augment: PairOptions = field(default_factory=PairOptions)
+    tracking: dict[str, Any] = field(
+        default_factory=dict
+    )  # `TrackerConfig` settings to store in the checkpoint
+    augment: AugmentConfig = field(default_factory=AugmentConfig)
     schedule: Schedule = field(default_factory=Schedule)
 
     def __post_init__(self) -> None:
-        for name in ("pairs", "batch", "validations", "validation_frames"):
-            if getattr(self, name) < 1:
-                raise ValueError(f"`{name}` must be 1 or more; received {getattr(self, name)}")
         for source in self.sources:
             check_local(source.path)
             check_local(source.labels)
@@ -65,34 +59,50 @@ class Recipe:
             raise ValueError("a source's `weight` must be above 0")
 
 
-def read_recipe(name: str) -> Recipe:
-    """A recipe file, or a shipped recipe by name."""
+def read_recipe(name: str, **changes: Any) -> Recipe:
+    """Read a recipe file, or a shipped recipe by name, with `changes` in place of its top-level keys."""
+    return to_recipe(_read_table(name, Path(), ()) | changes, name)
+
+
+def to_recipe(table: dict[str, Any], origin: str) -> Recipe:
+    """Validate a recipe's table, which may use old names. Raises ValueError, in one line that names `origin`."""
+    try:
+        return Recipe(**_migrated(table))
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        if first["type"] == "unexpected_keyword_argument":
+            raise ValueError(f"{origin}: `{key}` is not a setting") from None
+        raise ValueError(
+            f"{origin}: {f'`{key}`: ' if key else ''}{first['msg'].removeprefix('Value error, ')}"
+        ) from None
+
+
+def _migrated(table: dict[str, Any]) -> dict[str, Any]:
+    return {key: migrate(value) if isinstance(value, dict) else value for key, value in table.items()}
+
+
+def _read_table(name: str, folder: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    """A recipe's keys over those of the one that it `extends`. Tables merge, unless empty; lists are replaced."""
     check_local(name)
-    path = Path(name) if Path(name).is_file() else SHIPPED_RECIPES / f"{name}.toml"
+    path = (folder / name if (folder / name).is_file() else SHIPPED_RECIPES / f"{name}.toml").resolve()
     if not path.is_file():
         shipped = ", ".join(sorted(recipe.stem for recipe in SHIPPED_RECIPES.glob("*.toml")))
         raise FileNotFoundError(f"{name} is neither a recipe file nor one of {shipped}")
+    if path in children:
+        raise ValueError(f"{name} extends itself")
     try:
-        table = tomli.loads(path.read_text(encoding="utf-8-sig"))
-        if isinstance(table.get("sources"), list):
-            table["sources"] = [_checked(Source, source) for source in table["sources"]]
-        for key, kind in (("augment", PairOptions), ("schedule", Schedule)):
-            table[key] = _checked(kind, table.get(key, {}))
-        return _checked(Recipe, table)
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
-def _checked(kind: type[_Table], table: Any) -> _Table:
-    types: dict[str, Any] = {f.name: get_origin(f.type) or f.type for f in fields(kind)}  # type: ignore[arg-type]
-    texts = {f.name for f in fields(kind) if f.type == list[str]}  # type: ignore[arg-type]
-    if not isinstance(table, dict):
-        raise ValueError(f"expected a table of {', '.join(types)}; received {table!r}")
-    for key, value in table.items():
-        if key not in types:
-            raise ValueError(f"`{key}` is not a setting; here they are {', '.join(types)}")
-        if key in texts and isinstance(value, list) and not all(isinstance(item, str) for item in value):
-            raise ValueError(f"`{key}` must be a list of strings; received {value!r}")
-        if not isinstance(value, (int, float) if types[key] is float else types[key]):
-            raise ValueError(f"`{key}` must be of type {types[key].__name__}; received {value!r}")
-    return kind(**table)
+        own = _migrated(tomli.loads(path.read_text(encoding="utf-8-sig")))
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    table = _read_table(str(own.pop("extends")), path.parent, (*children, path)) if "extends" in own else {}
+    weights = own.pop("source_weights", {})  # by path, so that one inherited source can change
+    for key, value in own.items():
+        merges = value and isinstance(value, dict) and isinstance(table.get(key), dict)
+        table[key] = table[key] | value if merges else value
+    try:
+        for source_path, weight in weights.items():
+            {source["path"]: source for source in table["sources"]}[source_path]["weight"] = weight
+    except (KeyError, TypeError, AttributeError):
+        raise ValueError(f"{name}: `source_weights` must be a table whose keys are sources' paths") from None
+    return table

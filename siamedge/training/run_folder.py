@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -13,6 +14,9 @@ from siamedge.files import file_digest
 from siamedge.models.checkpoint import serialize
 from siamedge.models.network import SiameseNetwork
 from siamedge.outputs import Outputs
+from siamedge.runtime.config import migrate
+
+from .recipe import to_recipe
 
 BEST, LAST, STATE, HISTORY = "best.safetensors", "last.safetensors", "resume.pt", "history.json"
 _SAVE_SECONDS = 60  # the longest that one save is taken to last
@@ -76,9 +80,11 @@ class RunFolder:
             return None
         try:
             saved = torch.load(self.path / STATE, "cpu", weights_only=True)
-            then, now = json.loads(saved["run"]), json.loads(self._run)
-            # An upgrade may add kinds of pair.
-            now["augment"] = {name: now["augment"].get(name) for name in then["augment"]}
+            table, now = json.loads(saved["run"]), json.loads(self._run)
+            processes = table.pop("processes")
+            # An upgrade may add keys, which the run had at their defaults, and kinds of pair, which it may take up.
+            table["augment"] = now["augment"] | migrate(table["augment"])
+            then = asdict(to_recipe(table, STATE)) | {"processes": processes}
         except (EOFError, UnpicklingError, RuntimeError, LookupError, TypeError, ValueError):
             self._give_up(
                 f'{self.path / STATE} is damaged or not ours (start = "{self.path / LAST}" in a recipe goes on '

@@ -21,6 +21,6 @@ def test_a_label_gives_the_template_that_the_tracker_would_cut():
     frames, (x, y, w, h) = list(islice(read_frames(DEMO_CLIP), 3)), DEMO_BOX
     backend = open_backend(load_model())
     crops = record_crops(backend, [Clip(lambda: iter(frames), 3, np.array([DEMO_BOX] * 3))], 32)
-    window = decoder_for(backend.spec).framing.template_window(x + w / 2, y + h / 2, w, h)
+    window = decoder_for(backend.spec).crop_spec.template_window(x + w / 2, y + h / 2, w, h)
     expected = crop(describe_frame(frames[0]), window, backend.spec.template_size)
     assert any(np.array_equal(feed["image"][0], expected) for feed in crops["template"])

@@ -40,7 +40,7 @@ def convolution(scale=0.1, zero=None, weight_axis=0, weights="w", bias="bias", o
         ({"zero": np.uint8(0)}, "INT8 zero point"),
         ({"weight_axis": 1}, "axis 0"),
         ({"weights": "weights"}, "features only"),
-        ({"bias": "integer_bias"}, "quantised bias"),
+        ({"bias": "integer_bias"}, "quantized bias"),
         ({"opening": "Transpose"}, "Cast"),
     ],
 )
@@ -51,5 +51,5 @@ def test_each_fault_is_named(fault, cause):
 
 
 def test_a_float_graph_is_not_int8(graphs):
-    with pytest.raises(ValueError, match="no convolution is quantised"):
+    with pytest.raises(ValueError, match="no convolution is quantized"):
         check_qdq(graphs["search"])

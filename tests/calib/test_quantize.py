@@ -60,7 +60,7 @@ def test_most_multiply_adds_are_int8(bundled_int8, branch):
     assert work[True] / sum(work.values()) >= 0.8
 
 
-def test_unlabelled_footage_calibrates_and_its_ranges_rebuild_the_same_model(siamedge, tmp_path):
+def test_unlabeled_footage_calibrates_and_its_ranges_rebuild_the_same_model(siamedge, tmp_path):
     footage = frame_folder(tmp_path / "footage", islice(read_frames(DEMO_CLIP), 18))
     assert "mean overlap" in siamedge("calibrate", footage, "--out", "first")
     siamedge("calibrate", "first/ranges.json", "--out", "second")

@@ -12,7 +12,7 @@ from tests.video_support.footage import panning, write_video
 EXAMPLE = str(Path(__file__).parents[2] / "examples/gimbal.py")
 
 
-def test_a_simulated_gimbal_centres_the_target_and_stops_when_it_is_lost():
+def test_a_simulated_gimbal_centers_the_target_and_stops_when_it_is_lost():
     world, target = next(read_frames(DEMO_CLIP)), np.add(DEMO_BOX[:2], np.divide(DEMO_BOX[2:], 2))
     aim, commands = target + np.array([-90, 40]), []
     pixels_a_degree = 160 / np.tan(np.radians(30)) * np.pi / 180

@@ -69,7 +69,7 @@ def test_each_precision_and_form_builds(private_cache, probe_model, int8_model, 
     model = int8_model if precision == "int8" else probe_model
     built = build_engines(model, precision, correlation=correlation, target="sm_89")
     assert (b"DepthwiseXCorr" in built.engines.read("search.engine")) == (correlation == "plugin")
-    assert built.proof is None and not engine_cache_folder(model).exists()
+    assert built.verification is None and not engine_cache_folder(model).exists()
 
 
 @pytest.mark.parametrize(
@@ -188,14 +188,14 @@ def proofs(monkeypatch):
     """Milliseconds a frame by precision, in place of the check. Engines of a form in `failing` fail it."""
     given = {"fp32": 1.0, "fp16": 1.0, "int8": 1.0, "failing": ()}
 
-    def prove(built, reference):
+    def verify(built, reference):
         if built.spec.engine["correlation"] in given["failing"]:
             raise BackendError("the new engines failed their check")
-        quantised = any(node.op_type == "QuantizeLinear" for node in load_graph(built, "search").graph.node)
-        assert quantised == (built.spec.precision == "int8")
-        return engine_check.Proof("agreed", given[built.spec.precision])
+        quantized = any(node.op_type == "QuantizeLinear" for node in load_graph(built, "search").graph.node)
+        assert quantized == (built.spec.precision == "int8")
+        return engine_check.Verification("agreed", given[built.spec.precision])
 
-    monkeypatch.setattr(engines, "prove_engines", prove)
+    monkeypatch.setattr(engines, "verify_engines", verify)
     return given
 
 

@@ -36,9 +36,9 @@ def crops(network):
     places = [
         (x + w / 2, y + h / 2, w, h) for x, y, w, h in (DEMO_BOX, (420, 100, 30, 190), (640, 40, 90, 60))
     ]
-    templates = [crop(first, network.framing.template_window(*place), 64) for place in places]
+    templates = [crop(first, network.crop_spec.template_window(*place), 64) for place in places]
     return np.array(templates), np.array(
-        [crop(later, network.framing.search_window(*p), 112) for p in places]
+        [crop(later, network.crop_spec.search_window(*p), 112) for p in places]
     )
 
 

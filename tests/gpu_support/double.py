@@ -16,7 +16,7 @@ VERSION = "11.0.0"
 
 
 def _forget_the_gpu():
-    gc.collect()  # a back end that was left open closes on the driver that it was opened on
+    gc.collect()  # a backend that was left open closes on the driver that it was opened on
     for cached in (driver.require, driver.open_gpu, kernels.load_module):
         cached.cache_clear()
 

@@ -65,7 +65,7 @@ class FakeDriver:
         self._code = {}
         self._handles = itertools.count(0x1000)
         self._thread = threading.local()
-        self._initialised = False
+        self._initialized = False
 
     def install(self, monkeypatch):
         for name in dir(self):
@@ -77,7 +77,7 @@ class FakeDriver:
             self._check_types(name, real, arguments)
             self.calls[name] += 1
             try:
-                require(self._initialised or name == "cuInit", "NOT_INITIALIZED")
+                require(self._initialized or name == "cuInit", "NOT_INITIALIZED")
                 require(self.failures.get(name) != self.calls[name], "OUT_OF_MEMORY")
                 require(name.startswith(_NEED_NO_CONTEXT) or self.context, "INVALID_CONTEXT")
                 if name.startswith(_BREAK_CAPTURE):
@@ -173,7 +173,7 @@ class FakeDriver:
     # The driver's functions.
 
     def cuInit(self, flags):
-        self._initialised = True
+        self._initialized = True
 
     def cuDeviceGetCount(self):
         return 1

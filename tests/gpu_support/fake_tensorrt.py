@@ -43,7 +43,7 @@ def adopt(plugin):
     return plugin
 
 
-def serialise(plugin):
+def serialize(plugin):
     return {field.name: field.data.tolist() for field in adopt(plugin.clone()).get_fields_to_serialize()}
 
 
@@ -164,9 +164,9 @@ class Builder(Imitation):
         world.while_building()
         config.progress_monitor.phase_start("Building", None, 1)
         if not config.progress_monitor.step_complete("Building", 0):
-            return self._fail("the build was cancelled")
+            return self._fail("the build was canceled")
         config.progress_monitor.phase_finish("Building")
-        plugins = {name: (key, serialise(plugin)) for name, (key, plugin) in network.plugins.items()}
+        plugins = {name: (key, serialize(plugin)) for name, (key, plugin) in network.plugins.items()}
         return memoryview(pickle.dumps((network.graph.SerializeToString(), plugins, config._profiles)))
 
 
@@ -252,14 +252,14 @@ class Runtime(Imitation):
 
 
 class ICudaEngine(Imitation):
-    def __init__(self, serialised, plugins, profiles):
-        self._model = model = onnx.load_from_string(serialised)
+    def __init__(self, serialized, plugins, profiles):
+        self._model = model = onnx.load_from_string(serialized)
         self._plugins, self._profiles = plugins, profiles
         self._inputs = [value.name for value in model.graph.input]
         self._tensors = {
             value.name: value.type.tensor_type for value in (*model.graph.input, *model.graph.output)
         }
-        self._stages = _stages(serialised)
+        self._stages = _stages(serialized)
         largest_batch = max(high[0] for profile in profiles for _, high in profile.values())
         planes = [
             each.geometry.channels * each.geometry.feature_size**2
@@ -417,9 +417,9 @@ def _open_stage(stage):
 
 
 @cache
-def _stages(serialised):
+def _stages(serialized):
     """Cut a graph at its plugins: a session for the layers before each, then the plugin's node and type."""
-    model = onnx.load_from_string(serialised)
+    model = onnx.load_from_string(serialized)
     inferred = onnx.shape_inference.infer_shapes(with_correlation(model, "native")).graph
     types = {
         each.name: each.type.tensor_type for each in (*inferred.input, *inferred.value_info, *inferred.output)

@@ -66,7 +66,7 @@ def assert_tracks_as_on_x86(board, expected, backend):
     overlaps = iou(boxes, expected)
     print(f"\n{backend}: {len(rows)} frames, IoU with x86 {overlaps.mean():.4f}, least {overlaps.min():.4f},")
     print(f"at most {np.abs(boxes - expected).max():.2f} px apart")
-    # The CPU, the back end and OpenCV's version all differ, so the digits do too.
+    # The CPU, the backend and OpenCV's version all differ, so the digits do too.
     assert all(row["found"] == "1" for row in rows) and overlaps.min() > 0.9 and overlaps.mean() > 0.97
 
 

@@ -21,10 +21,10 @@ def random_windows(count=40):
 
 
 def reference_crop(pixels, window):
-    """Bilinear sampling at pixel centres, written out."""
+    """Bilinear sampling at pixel centers, written out."""
     result = pixels.astype(float)
-    for axis, centre, side in ((0, window.cy, window.height), (1, window.cx, window.width)):
-        positions = centre + ((np.arange(SIZE) + 0.5) / SIZE - 0.5) * side - 0.5
+    for axis, center, side in ((0, window.cy, window.height), (1, window.cx, window.width)):
+        positions = center + ((np.arange(SIZE) + 0.5) / SIZE - 0.5) * side - 0.5
         result = np.apply_along_axis(
             lambda line, at=positions: np.interp(at, range(len(line)), line), axis, result
         )

@@ -4,11 +4,9 @@ import shutil
 import pytest
 
 from siamedge import ModelError, Tracker
-from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
 from siamedge.model_writer import save_model, staged_model
 from siamedge.outputs import Outputs
 from siamedge.runtime.model import BUNDLED_MODEL, load_model
-from siamedge.runtime.video import read_frames
 
 
 @pytest.fixture
@@ -30,21 +28,6 @@ def with_setting(name, value):
     return lambda manifest: {**manifest, "settings": {**manifest["settings"], name: value}}
 
 
-def test_the_settings_of_the_first_release_still_open(folder):
-    """Users' folders hold these names and no later ones."""
-    first = """context aspect_power min_side border centre_weight colour_weight doubt_below first_share fit_share
-        found_above found_elsewhere_above gone_below learn_above learn_every learn_rate lost_below margin momentum
-        probation size_gain size_penalty size_rate steadiness sure_above sweep_step sweep_zoom vote_radius wander"""
-    path = folder / "model.json"
-    manifest = json.loads(path.read_text())
-    settings = {name: manifest["settings"][name] for name in first.split()}
-    path.write_text(json.dumps({**manifest, "format": 1, "settings": settings}))
-    frames = read_frames(DEMO_CLIP)
-    with Tracker(folder) as tracker:
-        tracker.init(next(frames), DEMO_BOX)
-        assert tracker.update(next(frames))[0] and tracker.spec.settings == settings
-
-
 def test_whole_numbers_may_be_written_with_a_point(folder):
     path = folder / "model.json"
     path.write_text(json.dumps(json.loads(path.read_text(), parse_int=float)))
@@ -58,7 +41,7 @@ def test_whole_numbers_may_be_written_with_a_point(folder):
         (lambda manifest: {**manifest, "family": "other"}, "family is 'other'"),
         (lambda manifest: {**manifest, "settings": {}}, "context"),
         (with_setting("lost_below", "low"), "lost_below must be a finite number"),
-        (with_setting("size_rate", float("nan")), "size_rate must be a finite number"),
+        (with_setting("size_lr", float("nan")), "size_lr must be a finite number"),
         (with_setting("lost_bellow", 0.1), "`lost_bellow` is not"),
         (with_setting("border", "maen"), "border must be"),
         (with_setting("sweep_step", 0), "sweep_step"),

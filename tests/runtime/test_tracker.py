@@ -60,7 +60,7 @@ def thermal(frames):
 @pytest.mark.parametrize(
     "convert", [thermal, lambda frames: (cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in frames)]
 )
-def test_follows_the_walker_without_colour(tracker, frames, convert):
+def test_follows_the_walker_without_color(tracker, frames, convert):
     found, box = follow(tracker, convert(frames))[-1]
     assert found and is_on(box, DEMO_LAST_BOX)
 
@@ -102,7 +102,7 @@ def test_trackers_in_threads_do_not_disturb_each_other(tracker, frames):
 
 
 @pytest.mark.parametrize("name", BACKENDS)
-def test_trackers_in_threads_may_share_a_back_end(frames, name):
+def test_trackers_in_threads_may_share_a_backend(frames, name):
     boxes = [DEMO_BOX, (420, 100, 30, 190)] * 2
     with closing(open_backend(load_model(), name)) as shared, ThreadPoolExecutor(len(boxes)) as pool:
 
@@ -249,6 +249,6 @@ def test_misuse_is_named(frames):
 
 
 @pytest.mark.parametrize("backend", sorted({"tensorrt", "onnxruntime-cuda"} - set(BACKENDS)))
-def test_a_back_end_that_cannot_run_is_an_error(backend):
+def test_a_backend_that_cannot_run_is_an_error(backend):
     with pytest.raises(BackendError):
         Tracker(backend=backend)

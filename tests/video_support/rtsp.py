@@ -11,7 +11,7 @@ import threading
 import cv2
 
 PASSWORD = "s3cret-Pa55"
-_QUALITY = 85  # under 100, both ends derive the quantisation tables from this
+_QUALITY = 85  # under 100, both ends derive the quantization tables from this
 _DESCRIPTION = (
     "v=0\r\no=- 0 0 IN IP4 127.0.0.1\r\ns=test\r\nt=0 0\r\nm=video 0 RTP/AVP 26\r\na=control:video\r\n"
 )

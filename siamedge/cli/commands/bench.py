@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--frames", type=options.count(10_000), default=300, metavar="N", help="frames to time (default: 300)"
     )
+    options.add_set_option(parser)
     options.add_backend_options(parser, auto="every one present")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--plot", type=_picture, metavar="PNG", help="draw the timings")
@@ -34,9 +35,10 @@ def _picture(text: str) -> Path:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from siamedge.benchmarks.entrants import classic_peers, distinct_names, find_peers, model_name
+    from siamedge import TrackerConfig
     from siamedge.benchmarks.speed.suite import Peers, run_suite
     from siamedge.benchmarks.speed.variants import Variants
+    from siamedge.benchmarks.trackers import classic_peers, distinct_names, find_peers, model_name
     from siamedge.outputs import Outputs
     from siamedge.runtime.model import load_model
 
@@ -45,7 +47,8 @@ def run(arguments: argparse.Namespace) -> None:
             write_plot,  # a missing library should stop us before the run
         )
 
-    models = [load_model(folder) for folder in arguments.model or [None]]
+    config = TrackerConfig.parse(arguments.set)
+    models = [load_model(folder).with_config(config) for folder in arguments.model or [None]]
     inputs = [path for model in models for path in model.paths]
     outputs = Outputs("bench", [model.spec.identity for model in models], inputs, arguments.overwrite)
     if arguments.plot:
@@ -58,14 +61,14 @@ def run(arguments: argparse.Namespace) -> None:
         )
         for name, model in zip(distinct_names([model_name(model) for model in models]), models, strict=True):
             variants.add(model, f"{name} " if len(models) > 1 else "")
-        if not variants.entrants:
+        if not variants.tracker_specs:
             reasons = list(variants.skipped.values()) or [
-                'no back end is installed; run: pip install ".[cpu]"'
+                'no backend is installed; run: pip install ".[cpu]"'
             ]
             raise RuntimeError(reasons[-1])
         engines = variants.nanotrack_engines(arguments.peers) if arguments.peers else None
         peers = Peers(tuple(opencv), arguments.peers, engines)
-        report = run_suite(variants.entrants, peers, arguments.frames, arguments.threads)
+        report = run_suite(variants.tracker_specs, peers, arguments.frames, arguments.threads)
     report["skipped"] = variants.skipped
     if arguments.json:
         print(json.dumps(report, indent=2))

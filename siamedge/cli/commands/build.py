@@ -48,12 +48,14 @@ def run(arguments: argparse.Namespace) -> None:
         overwrite=arguments.overwrite,
     )
     print(f"wrote template.engine and search.engine to {build.engines.folder}")
-    if build.proof is None:
+    if build.verification is None:
         print(f"they were built for {arguments.target} with TensorRT-RTX, and were not run")
         return
-    print(f"{build.proof.agreement}; {build.proof.frame_ms:.2f} ms a frame")
-    if build.fp16_proof is not None:
+    print(f"{build.verification.agreement}; {build.verification.frame_ms:.2f} ms a frame")
+    if build.fp16_verification is not None:
         verdict = "faster than" if build.beats_fp16 else "no faster than"
-        print(f"INT8 is {verdict} FP16 on this GPU, which takes {build.fp16_proof.frame_ms:.2f} ms a frame")
+        print(
+            f"INT8 is {verdict} FP16 on this GPU, which takes {build.fp16_verification.frame_ms:.2f} ms a frame"
+        )
     if build.set_aside:
         print("trackers use these INT8 engines only if you name their folder as the model")

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=options.path,
         metavar="VIDEO_OR_FOLDER",
-        help="videos, frame folders or data sets, labelled or not; or the ranges.json of an earlier "
+        help="videos, frame folders or data sets, labeled or not; or the ranges.json of an earlier "
         "calibration (default: the bundled model's ranges)",
     )
     options.add_model_option(parser)

@@ -10,9 +10,9 @@ from siamedge.cli import options
 from siamedge.cli.table import print_table
 
 if TYPE_CHECKING:
-    from siamedge.benchmarks.entrants import Entrant
-    from siamedge.benchmarks.evaluation.receipts import Claim, Experiment
+    from siamedge.benchmarks.evaluation.receipts import Experiment, ResultFolder
     from siamedge.benchmarks.evaluation.records import Protocol
+    from siamedge.benchmarks.trackers import TrackerSpec
     from siamedge.datasets import Sequence
     from siamedge.outputs import Outputs
 
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="average N starts, each moved under a pixel",
     )
-    parser.add_argument("--grey", action="store_true", help="take the colour out of the frames")
+    parser.add_argument("--gray", "--grey", action="store_true", help="take the color out of the frames")
     parser.add_argument("--out", **folder, help="write each tracker's results in here (default: the cache)")
     parser.add_argument(
         "--toolkit", choices=("pysot", "got10k"), default="pysot", help="whose names OTB's result files take"
@@ -47,15 +47,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--jobs", type=options.count(256), metavar="N", help="sequences at once (default: up to 8)"
     )
     options.add_overwrite_option(parser)
+    options.add_set_option(parser)
     options.add_backend_options(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from siamedge.benchmarks.entrants import distinct_names
     from siamedge.benchmarks.evaluation import scoring
     from siamedge.benchmarks.evaluation.receipts import Experiment
     from siamedge.benchmarks.evaluation.result_files import submission_path, write_submission
+    from siamedge.benchmarks.trackers import distinct_names
     from siamedge.datasets import read_dataset
     from siamedge.outputs import Outputs
 
@@ -67,42 +68,46 @@ def run(arguments: argparse.Namespace) -> None:
     sequences = scoring.select(read_dataset(arguments.dataset), arguments.only)
     protocol = arguments.protocol or scoring.usual_protocol(sequences)
     scoring.check_starts(sequences, protocol)
-    labelled = all(sequence.labelled for sequence in sequences)
-    if not labelled and any(sequence.labelled for sequence in sequences):
+    labeled = all(sequence.labeled for sequence in sequences)
+    if not labeled and any(sequence.labeled for sequence in sequences):
         raise ValueError(
-            f"{arguments.dataset} mixes labelled and unlabelled sequences; name one split's folder"
+            f"{arguments.dataset} mixes labeled and unlabeled sequences; name one split's folder"
         )
-    if not labelled and protocol != "ope":
+    if not labeled and protocol != "ope":
         raise ValueError(f"{arguments.dataset} labels only first frames, so it takes only --protocol ope")
-    if not labelled and arguments.results:
+    if not labeled and arguments.results:
         raise ValueError(f"{sequences[0].truth_file} holds only the first box: only its server can score it")
 
-    experiment = Experiment(protocol, arguments.starts, arguments.toolkit, arguments.grey)
-    claims = _claim_folders(arguments, experiment)
+    experiment = Experiment(protocol, arguments.starts, arguments.toolkit, arguments.gray)
+    result_folders = _result_folders(arguments, experiment)
     archives = Outputs("eval", [arguments.dataset], [], arguments.overwrite or not arguments.out)
-    if not labelled:
-        archives.check(*(submission_path(claim.folder) for claim in claims.values()))
+    if not labeled:
+        archives.check(*(submission_path(result_folder.folder) for result_folder in result_folders.values()))
     elif arguments.plots:
         plots = _check_plots(arguments, sequences, protocol)
-    _run_trackers(arguments, sequences, claims, experiment)
+    _run_trackers(arguments, sequences, result_folders, experiment)
 
     report: dict[str, Any] = {
         "dataset": str(arguments.dataset),
         "protocol": protocol,
         "sequences": len(sequences),
     }
-    if not labelled:
+    if not labeled:
         report["submissions"] = [
             str(
-                write_submission(claim.folder, (path for s in sequences for path in claim.files(s)), archives)
+                write_submission(
+                    result_folder.folder,
+                    (path for s in sequences for path in result_folder.files(s)),
+                    archives,
+                )
             )
-            for claim in claims.values()
+            for result_folder in result_folders.values()
         ]
-        advice = "Only the first boxes are labelled. For a score, upload " + ", ".join(report["submissions"])
+        advice = "Only the first boxes are labeled. For a score, upload " + ", ".join(report["submissions"])
         print(json.dumps(report) if arguments.json else advice)
         return
 
-    folders = [*(claim.folder for claim in claims.values()), *arguments.results]
+    folders = [*(result_folder.folder for result_folder in result_folders.values()), *arguments.results]
     names = distinct_names([folder.resolve().name for folder in folders])
     scores = {
         name: scoring.score_folder(f, sequences, protocol) for name, f in zip(names, folders, strict=True)
@@ -123,7 +128,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         _print_report(report, list(scores[names[0]].measures))
     if arguments.plots:
-        write_plots(arguments.plots, scores, _title(arguments.dataset.resolve(), arguments.grey), plots)
+        write_plots(arguments.plots, scores, _title(arguments.dataset.resolve(), arguments.gray), plots)
 
 
 def _check_plots(
@@ -141,49 +146,63 @@ def _check_plots(
     return outputs
 
 
-def _claim_folders(arguments: argparse.Namespace, experiment: "Experiment") -> "dict[Entrant, Claim]":
-    from siamedge.benchmarks.entrants import find_peers, model_entrants
-    from siamedge.benchmarks.evaluation.receipts import Claim
+def _result_folders(
+    arguments: argparse.Namespace, experiment: "Experiment"
+) -> "dict[TrackerSpec, ResultFolder]":
+    from siamedge import TrackerConfig
+    from siamedge.benchmarks.evaluation.receipts import ResultFolder
+    from siamedge.benchmarks.trackers import find_peers, model_tracker_specs
     from siamedge.files import real_path
 
-    entrants: list[Entrant] = []
+    tracker_specs: list[TrackerSpec] = []
     if arguments.model or not arguments.results:
-        entrants += model_entrants(arguments.model or [None], arguments.backend, arguments.threads)
+        config = TrackerConfig.parse(arguments.set)
+        tracker_specs += model_tracker_specs(
+            arguments.model or [None], arguments.backend, arguments.threads, config
+        )
+    elif arguments.set:
+        raise ValueError("--set is for running a model; --results only reads files")
     if arguments.peers:
-        entrants += find_peers(arguments.peers, arguments.threads)
-    if not entrants and (arguments.grey or arguments.starts > 1 or arguments.out):
-        raise ValueError("--grey, --starts and --out are for running a model; --results only reads files")
-    claims = {
-        e: Claim(e, experiment, arguments.dataset, arguments.out, arguments.overwrite) for e in entrants
+        tracker_specs += find_peers(arguments.peers, arguments.threads)
+    if not tracker_specs and (arguments.gray or arguments.starts > 1 or arguments.out):
+        raise ValueError("--gray, --starts and --out are for running a model; --results only reads files")
+    result_folders = {
+        e: ResultFolder(e, experiment, arguments.dataset, arguments.out, arguments.overwrite)
+        for e in tracker_specs
     }
     for folder in arguments.results:
-        if any(real_path(folder) == real_path(claim.folder) for claim in claims.values()):
+        if any(
+            real_path(folder) == real_path(result_folder.folder) for result_folder in result_folders.values()
+        ):
             raise ValueError(f"{folder} is an input; writing results there would destroy it")
-    return claims
+    return result_folders
 
 
 def _run_trackers(
     arguments: argparse.Namespace,
     sequences: "list[Sequence]",
-    claims: "dict[Entrant, Claim]",
+    result_folders: "dict[TrackerSpec, ResultFolder]",
     experiment: "Experiment",
 ) -> None:
-    from siamedge.benchmarks.entrants import ModelEntrant
     from siamedge.benchmarks.evaluation import runner
+    from siamedge.benchmarks.trackers import ModelTrackerSpec
 
-    if not claims:
+    if not result_folders:
         return
     runner.run(
-        sequences, claims, experiment, arguments.jobs or runner.default_jobs(list(claims), arguments.threads)
+        sequences,
+        result_folders,
+        experiment,
+        arguments.jobs or runner.default_jobs(list(result_folders), arguments.threads),
     )
-    for entrant, claim in claims.items():
-        backend = f" on {entrant.backend}" if isinstance(entrant, ModelEntrant) else ""
-        print(f"Results of {entrant.name}{backend} are in {claim.folder}", file=sys.stderr)
+    for tracker_spec, result_folder in result_folders.items():
+        backend = f" on {tracker_spec.backend}" if isinstance(tracker_spec, ModelTrackerSpec) else ""
+        print(f"Results of {tracker_spec.name}{backend} are in {result_folder.folder}", file=sys.stderr)
 
 
-def _title(dataset: Path, grey: bool) -> str:
+def _title(dataset: Path, gray: bool) -> str:
     name = dataset.parent.name if dataset.name == "groundtruth" else dataset.name.removesuffix(".json")
-    return f"{name}, in grey" if grey else name
+    return f"{name}, in gray" if gray else name
 
 
 def _print_report(report: dict[str, Any], measures: list[str]) -> None:

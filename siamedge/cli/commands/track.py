@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from siamedge.cli import options
 
 if TYPE_CHECKING:
-    from siamedge.cli.video.tracking import Tally
+    from siamedge.cli.video.tracking import TrackStats
     from siamedge.runtime.geometry import Box
 
 
@@ -37,11 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--show", action="store_true", help="watch in a window")
     options.add_overwrite_option(parser)
+    options.add_set_option(parser)
     options.add_backend_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from siamedge import MultiTracker
+    from siamedge import MultiTracker, TrackerConfig
     from siamedge.cli.video.tracking import track_source
     from siamedge.cli.video.viewer import has_display
     from siamedge.cli.video.writers import check_outputs
@@ -54,6 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     if len(arguments.source) != 1:
         raise ValueError(f"expected one SOURCE, in quotes if it has spaces; received {len(arguments.source)}")
     boxes = [box for words in arguments.box for box in _parse_boxes(words)]
+    config = TrackerConfig.parse(arguments.set)
     csv = None if str(arguments.out) == "-" else arguments.out
     model_files = load_model(arguments.model).paths
 
@@ -66,12 +68,12 @@ def run(arguments: argparse.Namespace) -> int:
         if (arguments.show or not boxes) and not has_display():
             remedy = "leave out --show" if boxes else "give the target as --box x,y,w,h"
             raise ValueError(f"there is no display, or this OpenCV cannot open windows; {remedy}")
-        with MultiTracker(arguments.model, backend=arguments.backend, threads=arguments.threads) as tracker:
-            tally = track_source(
+        with MultiTracker(arguments.model, arguments.backend, arguments.threads, config=config) as tracker:
+            stats = track_source(
                 tracker, source, boxes, csv or sys.stdout, arguments.video, arguments.show, outputs
             )
-            print(summary(tally, tracker.backend), file=sys.stderr)
-    return 130 if tally.interrupted else 0
+            print(summary(stats, tracker.backend), file=sys.stderr)
+    return 130 if stats.interrupted else 0
 
 
 def _may_be_one_wildcard(arguments: argparse.Namespace) -> bool:
@@ -85,12 +87,12 @@ def _may_be_one_wildcard(arguments: argparse.Namespace) -> bool:
     )
 
 
-def summary(tally: "Tally", backend: str) -> str:
-    if tally.frames < 2:
+def summary(stats: "TrackStats", backend: str) -> str:
+    if stats.frames < 2:
         return f"Tracked no frame after the first, on {backend}"
     return (
-        f"Tracked {tally.frames} frames on {backend}: {(tally.frames - 1) / tally.update_seconds:.0f} FPS, "
-        f"or {tally.frames / tally.seconds:.0f} FPS with reading and writing"
+        f"Tracked {stats.frames} frames on {backend}: {(stats.frames - 1) / stats.update_seconds:.0f} FPS, "
+        f"or {stats.frames / stats.seconds:.0f} FPS with reading and writing"
     )
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from dataclasses import replace
 
 from siamedge.cli import options
 
@@ -41,9 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
         "validation": arguments.validate,
         "pairs": arguments.pairs,
     }
-    recipe = replace(
-        read_recipe(arguments.recipe), **{key: new for key, new in changes.items() if new is not None}
-    )
+    recipe = read_recipe(arguments.recipe, **{key: new for key, new in changes.items() if new is not None})
     if (arguments.workers or 0) < 0:
         raise ValueError(f"--workers must be 0 or more; received {arguments.workers}")
     train(recipe, arguments.out, arguments.workers, overwrite=arguments.overwrite)

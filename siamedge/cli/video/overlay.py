@@ -8,51 +8,51 @@ import numpy as np
 from siamedge.runtime.frames import describe_frame
 from siamedge.runtime.geometry import Box
 
-_COLOURS = [(80, 230, 0), (255, 170, 0), (0, 215, 255), (255, 80, 220), (255, 255, 0), (0, 140, 255)]
+_COLORS = [(80, 230, 0), (255, 170, 0), (0, 215, 255), (255, 80, 220), (255, 255, 0), (0, 140, 255)]
 _LOST = (40, 40, 230)
 _SUBPIXEL_BITS = 4
 
 
-class Sighting(NamedTuple):
+class TargetResult(NamedTuple):
     target_id: int
     found: bool
     score: float
     box: Box
 
 
-class Step(NamedTuple):
+class TrackedFrame(NamedTuple):
     number: int  # of frames tracked before this one
     seconds: float  # into a recording, or a live frame's capture time
     frame: np.ndarray
-    sightings: list[Sighting]
+    results: list[TargetResult]
 
 
-def draw(frame: np.ndarray, sightings: list[Sighting]) -> np.ndarray:
+def draw(frame: np.ndarray, results: list[TargetResult]) -> np.ndarray:
     """A copy of the frame in 8-bit BGR, with the boxes on it."""
     described = describe_frame(frame)
     if described.levels:
         black, white = described.levels
         gain = 255 / (white - black)
         frame = cv2.addWeighted(frame, gain, frame, 0, -black * gain, dtype=cv2.CV_8U)  # it saturates
-    to_bgr = {"grey": cv2.COLOR_GRAY2BGR, "bgra": cv2.COLOR_BGRA2BGR}.get(described.layout)
+    to_bgr = {"gray": cv2.COLOR_GRAY2BGR, "bgra": cv2.COLOR_BGRA2BGR}.get(described.pixel_format)
     picture = frame.copy() if to_bgr is None else cv2.cvtColor(frame, to_bgr)
     scale = max(described.height / 720, 0.7)
     thickness = round(2.2 * scale)
-    for target_id, found, score, (x, y, width, height) in sightings:
-        colour = _COLOURS[target_id % len(_COLOURS)] if found else _LOST
+    for target_id, found, score, (x, y, width, height) in results:
+        color = _COLORS[target_id % len(_COLORS)] if found else _LOST
         corners = np.rint((np.array([[x, y], [x + width, y + height]]) - 0.5) * 2**_SUBPIXEL_BITS).astype(int)
-        cv2.rectangle(picture, *corners.tolist(), colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
+        cv2.rectangle(picture, *corners.tolist(), color, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
         label = f"{target_id}: {score:.2f}" if found else f"{target_id}: lost"
-        _draw_label(picture, label, round(x), round(y), colour, scale)
+        _draw_label(picture, label, round(x), round(y), color, scale)
     return picture
 
 
 def _draw_label(
-    picture: np.ndarray, label: str, x: int, y: int, colour: tuple[int, int, int], scale: float
+    picture: np.ndarray, label: str, x: int, y: int, color: tuple[int, int, int], scale: float
 ) -> None:
     """Black on a tab above (x, y), to be legible on any scene, and pushed inside the picture."""
     font, size, weight, margin = cv2.FONT_HERSHEY_SIMPLEX, 0.6 * scale, round(scale), round(4 * scale)
     width, height = (side + 2 * margin for side in cv2.getTextSize(label, font, size, weight)[0])
     left, bottom = max(min(x, picture.shape[1] - width), 0), max(y, height)
-    cv2.rectangle(picture, (left, bottom - height), (left + width, bottom), colour, cv2.FILLED)
+    cv2.rectangle(picture, (left, bottom - height), (left + width, bottom), color, cv2.FILLED)
     cv2.putText(picture, label, (left + margin, bottom - margin), font, size, (0, 0, 0), weight, cv2.LINE_AA)

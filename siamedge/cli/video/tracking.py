@@ -14,10 +14,10 @@ from typing import TextIO
 from siamedge import MultiTracker
 from siamedge.outputs import Outputs
 from siamedge.runtime.geometry import Box
-from siamedge.runtime.video.sources import Source
+from siamedge.runtime.video.sources import VideoSource
 
-from .overlay import Sighting, Step, draw
-from .viewer import Window
+from .overlay import TargetResult, TrackedFrame, draw
+from .viewer import Viewer
 from .writers import CsvOutput, VideoOutput
 
 _STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass
-class Tally:
+class TrackStats:
     frames: int = 0
     update_seconds: float = 0.0  # in the tracker alone, after the first frame
     seconds: float = 0.0  # with decoding and writing
@@ -57,28 +57,30 @@ class _Stopper:
 
 def track_source(
     tracker: MultiTracker,
-    source: Source,
+    source: VideoSource,
     boxes: list[Box],
     csv: Path | TextIO | None = None,
     video: Path | None = None,
     show: bool = False,
     outputs: Outputs | None = None,
-) -> Tally:
+) -> TrackStats:
     """Run to the source's end, Ctrl-C or Esc. With no boxes, the user draws one.
 
     No output is touched until the tracker has accepted the first frame and every box.
     """
-    tally = Tally()
+    stats = TrackStats()
     with ExitStack() as stack:
         stopper = _Stopper(stack)
         first = next(source.frames)
         size = first[1].shape[1], first[1].shape[0]
-        window = stack.enter_context(closing(Window(size))) if show or not boxes else None
+        window = stack.enter_context(closing(Viewer(size))) if show or not boxes else None
         if window and not boxes:
             first, box = window.draw_box(first, iter(()) if source.path else source.frames)
             boxes = [box]
         began = time.perf_counter()
-        start = Step(0, *first, [Sighting(tracker.add(first[1], box), True, 1.0, box) for box in boxes])
+        start = TrackedFrame(
+            0, *first, [TargetResult(tracker.add(first[1], box), True, 1.0, box) for box in boxes]
+        )
 
         writers: list[CsvOutput | VideoOutput] = []
         outputs = outputs or Outputs("track")
@@ -92,36 +94,36 @@ def track_source(
             writers.append(CsvOutput(csv))
 
         try:
-            for step in itertools.chain([start], _follow(tracker, source, tally)):
-                tally.frames += 1
+            for step in itertools.chain([start], _follow(tracker, source, stats)):
+                stats.frames += 1
                 for writer in writers:
                     writer.write(step)
-                if window and not window.show(draw(step.frame, step.sightings)):
+                if window and not window.show(draw(step.frame, step.results)):
                     break
             else:
-                _check_length(source, tally.frames)
+                _check_length(source, stats.frames)
         except KeyboardInterrupt:
-            tally.interrupted = True
+            stats.interrupted = True
         finally:
             stopper.disarm()
-    tally.seconds = time.perf_counter() - began
-    return tally
+    stats.seconds = time.perf_counter() - began
+    return stats
 
 
-def _follow(tracker: MultiTracker, source: Source, tally: Tally) -> Iterator[Step]:
+def _follow(tracker: MultiTracker, source: VideoSource, stats: TrackStats) -> Iterator[TrackedFrame]:
     for number, (seconds, frame) in enumerate(source.frames, 1):
         began = time.perf_counter()
         try:
             results = tracker.update(frame)
         except ValueError as error:
             raise ValueError(f"frame {number}: {error}") from None
-        tally.update_seconds += time.perf_counter() - began
+        stats.update_seconds += time.perf_counter() - began
         scores = tracker.scores
-        sightings = [Sighting(key, bool(found), scores[key], box) for key, (found, box) in results.items()]
-        yield Step(number, seconds, frame, sightings)
+        targets = [TargetResult(key, bool(found), scores[key], box) for key, (found, box) in results.items()]
+        yield TrackedFrame(number, seconds, frame, targets)
 
 
-def _check_length(source: Source, frames: int) -> None:
+def _check_length(source: VideoSource, frames: int) -> None:
     """Only a warning, since many headers merely estimate their length."""
     if frames < 0.95 * source.length - 2:
         _log.warning(

@@ -10,7 +10,7 @@ import numpy as np
 
 from siamedge.runtime.geometry import Box
 
-from .overlay import Sighting, draw
+from .overlay import TargetResult, draw
 
 _TITLE = "siamedge"
 _LARGEST = (1280, 800)  # px, at first; the user may resize it
@@ -26,7 +26,7 @@ def has_display() -> bool:
     return subprocess.run(probe, capture_output=True).returncode == 0
 
 
-class Window:
+class Viewer:
     def __init__(self, size: tuple[int, int]) -> None:
         cv2.namedWindow(_TITLE, cv2.WINDOW_NORMAL | cv2.WINDOW_GUI_NORMAL)
         shrink = min(_LARGEST[0] / size[0], _LARGEST[1] / size[1], 1)
@@ -60,7 +60,7 @@ class Window:
                 return shown, box
             if not self._dragging:
                 shown = next(later, shown)
-            if not self.show(draw(shown[1], [Sighting(0, True, 1, box)] if box else []), 15):
+            if not self.show(draw(shown[1], [TargetResult(0, True, 1, box)] if box else []), 15):
                 raise ValueError("no box was drawn")
 
     def close(self) -> None:

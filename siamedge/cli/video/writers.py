@@ -12,7 +12,7 @@ from siamedge.files import is_stream
 from siamedge.outputs import Outputs
 from siamedge.runtime.video.recording import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Recording, silence_opencv
 
-from .overlay import Step, draw
+from .overlay import TrackedFrame, draw
 
 # H.264 plays in more places, but pip's OpenCV cannot encode it.
 _CODECS = {".mp4": ("avc1", "mp4v"), ".mov": ("avc1", "mp4v"), ".mkv": ("avc1", "mp4v"), ".avi": ("MJPG",)}
@@ -36,10 +36,10 @@ class CsvOutput:
         self._stream, self._note = stream, note
         stream.write(f"{_HEADER}\n")
 
-    def write(self, step: Step) -> None:
+    def write(self, step: TrackedFrame) -> None:
         rows = (
             f"{step.number},{step.seconds:.3f},{target_id},{found:d},{score:.3f},{x:.2f},{y:.2f},{w:.2f},{h:.2f}\n"
-            for target_id, found, score, (x, y, w, h) in step.sightings
+            for target_id, found, score, (x, y, w, h) in step.results
         )
         self._stream.write("".join(rows))
         self._stream.flush()
@@ -66,7 +66,7 @@ class VideoOutput:
         self._encoder = ThreadPoolExecutor(1)
         self._backlog: deque[Future[None]] = deque()
 
-    def write(self, step: Step) -> None:
+    def write(self, step: TrackedFrame) -> None:
         self._backlog.append(self._encoder.submit(self._encode, step))
         if len(self._backlog) > _MAX_BACKLOG:
             self._backlog.popleft().result()
@@ -85,8 +85,8 @@ class VideoOutput:
         if not is_whole:
             raise OSError(f"{self._path} was not written whole; the disk may be full")
 
-    def _encode(self, step: Step) -> None:
-        picture = draw(step.frame, step.sightings)
+    def _encode(self, step: TrackedFrame) -> None:
+        picture = draw(step.frame, step.results)
         self._writer.write(picture if picture.shape[1::-1] == self._size else cv2.resize(picture, self._size))
         self._written += 1
         self._note()

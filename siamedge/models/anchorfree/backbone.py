@@ -27,7 +27,7 @@ class BlockShape(NamedTuple):
 class TwinNorm(nn.BatchNorm2d):
     """Batch norm that keeps the template branch's statistics apart from the search branch's.
 
-    Templates are mostly target and padding, so their statistics differ. Training normalises each branch by its
+    Templates are mostly target and padding, so their statistics differ. Training normalizes each branch by its
     own, and an average of the two at run time shrinks the boxes. Each graph folds in its own, at no cost.
     """
 

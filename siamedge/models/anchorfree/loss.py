@@ -19,7 +19,7 @@ class _Cells(NamedTuple):
     """Each field is (N, cells), or (N, 2, cells) for x and y."""
 
     logits: Tensor
-    offsets: Tensor  # from the true centre, px
+    offsets: Tensor  # from the true center, px
     sizes: Tensor  # of the true box, px
     iou: Tensor  # of the cell's box with the true one
     giou: Tensor

@@ -1,6 +1,5 @@
 """The network of Ding et al. (2023). Its maps are a logit and the logs of four distances, for each cell."""
 
-from dataclasses import asdict
 from typing import Literal, get_args
 
 import torch
@@ -8,9 +7,8 @@ from torch import Tensor, nn
 
 from siamedge.models.layers import conv_bn, depthwise_xcorr
 from siamedge.models.network import SiameseNetwork
-from siamedge.runtime.decoders.anchorfree import Ranking
-from siamedge.runtime.framing import Framing
-from siamedge.runtime.tracking.rules import Rules
+from siamedge.runtime.config import TrackerConfig
+from siamedge.runtime.crop_spec import CropSpec
 
 from .backbone import IMAGENET_MEAN_BGR, IMAGENET_STD_BGR, MobileNetV3, TwinNorm, Variant
 from .loss import LOSSES, embedding_loss
@@ -24,7 +22,7 @@ class CascadeStage(nn.Module):
 
     def __init__(self, width: int, keeps_features: bool) -> None:
         super().__init__()
-        self.normalise = nn.BatchNorm2d(width)
+        self.normalise = nn.BatchNorm2d(width)  # spelled as in the keys of saved checkpoints
         self.fuse = conv_bn(width * (1 + keeps_features), width)
         self.keeps_features = keeps_features
 
@@ -104,8 +102,8 @@ class AnchorFreeNetwork(SiameseNetwork):
             "backbone": backbone,
             "embedding": embedding,
         }
-        self.framing = Framing(64, search_size, aspect_power=aspect_power, min_side=min_side)
-        self.settings = {"min_side": min_side, **asdict(Ranking()), **asdict(Rules())}
+        self.crop_spec = CropSpec(64, search_size, aspect_power=aspect_power, min_side=min_side)
+        self.settings = TrackerConfig(aspect_power=aspect_power, min_side=min_side).settings_of(self.family)
         self.register_buffer("mean", torch.tensor(IMAGENET_MEAN_BGR).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("gain", 1 / torch.tensor(IMAGENET_STD_BGR).view(1, 3, 1, 1), persistent=False)
         self.backbone = MobileNetV3(backbone)
@@ -123,11 +121,11 @@ class AnchorFreeNetwork(SiameseNetwork):
         self.backbone.load_imagenet()
 
     def _features(self, images: Tensor, template: bool) -> Tensor:
-        normalised = (images.float().permute(0, 3, 1, 2) - self.mean) * self.gain
-        return self.neck_norm(self.neck(self.backbone(normalised, template)), template)
+        normalized = (images.float().permute(0, 3, 1, 2) - self.mean) * self.gain
+        return self.neck_norm(self.neck(self.backbone(normalized, template)), template)
 
     def _kernels(self, features: Tensor) -> Tensor:
-        # Cell i sits at pixel 8i, so cells 2 to 6 are centred on the 64 px template.
+        # Cell i sits at pixel 8i, so cells 2 to 6 are centered on the 64 px template.
         return self.to_kernels(features[:, :, 2:7, 2:7])
 
     def embed(self, templates: Tensor) -> Tensor:

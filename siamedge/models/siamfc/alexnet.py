@@ -13,7 +13,7 @@ _LAYERS = (
 
 
 class AlexNet(nn.Sequential):
-    def __init__(self, width: float, grouped: bool, normalise_last: bool, epsilon: float = 1e-5) -> None:
+    def __init__(self, width: float, grouped: bool, normalize_last: bool, epsilon: float = 1e-5) -> None:
         if not width > 0:
             raise ValueError(f"width must be above 0; received {width}")
         super().__init__()
@@ -21,7 +21,7 @@ class AlexNet(nn.Sequential):
         for number, (channels, kernel, stride, splits, pooled) in enumerate(_LAYERS, 1):
             outputs, last = 2 * max(round(channels * width / 2), 1), number == len(_LAYERS)
             layer = nn.Sequential(nn.Conv2d(inputs, outputs, kernel, stride, groups=1 + (grouped and splits)))
-            if normalise_last or not last:
+            if normalize_last or not last:
                 layer.append(nn.BatchNorm2d(outputs, epsilon))
             if not last:
                 layer.append(nn.ReLU(inplace=True))

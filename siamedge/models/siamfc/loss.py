@@ -19,7 +19,7 @@ def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
 
 
 def response_loss(maps: Tensor, corners: Tensor, present: Tensor, stride: int, search_size: int) -> Tensor:
-    """Cells near the target's centre are positive, and all others negative."""
+    """Cells near the target's center are positive, and all others negative."""
     side = maps.shape[-1]
     axis = (torch.arange(side, device=maps.device) - (side - 1) / 2) * stride + search_size / 2
     x, y = ((corners[:, :2] + corners[:, 2:]) / 2).T[..., None, None]

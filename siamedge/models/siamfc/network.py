@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from siamedge.models.layers import depthwise_xcorr
 from siamedge.models.network import SiameseNetwork
-from siamedge.runtime.decoders.published import PUBLISHED_RULES
-from siamedge.runtime.framing import Framing
+from siamedge.runtime.crop_spec import CropSpec
+from siamedge.runtime.decoders.published import PUBLISHED_DEFAULTS
 
 from .alexnet import AlexNet
 from .loss import response_loss
@@ -21,9 +21,9 @@ class SiamFCNetwork(SiameseNetwork):
         """`width` multiplies every layer's channels."""
         super().__init__()
         self.options = {"width": width}
-        self.framing = Framing(127, 255)
-        self.settings = dict(PUBLISHED_RULES)
-        self.backbone = AlexNet(width, grouped=True, normalise_last=False, epsilon=1e-6)
+        self.crop_spec = CropSpec(127, 255)
+        self.settings = dict(PUBLISHED_DEFAULTS)
+        self.backbone = AlexNet(width, grouped=True, normalize_last=False, epsilon=1e-6)
         self.bias = nn.Parameter(torch.zeros(1))
 
     def embed(self, templates: Tensor) -> Tensor:
@@ -33,4 +33,4 @@ class SiamFCNetwork(SiameseNetwork):
         return depthwise_xcorr(self.embed(images), kernels).mean(1, keepdim=True) * _GAIN + self.bias
 
     def loss(self, maps: Tensor, corners: Tensor, present: Tensor) -> Tensor:
-        return response_loss(maps, corners, present, self.stride, self.framing.search_size)
+        return response_loss(maps, corners, present, self.stride, self.crop_spec.search_size)

@@ -23,7 +23,7 @@ class Backbone(nn.Module):
 def _convolution(
     inputs: int, outputs: int, kernel: int, stride: int = 1, dilation: int = 1, groups: int = 1
 ) -> nn.Conv2d:
-    """Strided layers are unpadded, which takes 127 px to 15 cells and 255 px to 31, centred on the crop."""
+    """Strided layers are unpadded, which takes 127 px to 15 cells and 255 px to 31, centered on the crop."""
     padding = dilation * (kernel // 2) if stride == 1 else 0
     return nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, groups, bias=False)
 
@@ -33,7 +33,7 @@ class OneLevelAlexNet(Backbone):
 
     def __init__(self, width: float) -> None:
         super().__init__()
-        self.layers = AlexNet(width, grouped=False, normalise_last=True)
+        self.layers = AlexNet(width, grouped=False, normalize_last=True)
         self.channels = [self.layers.channels]
 
     def forward(self, x: Tensor) -> list[Tensor]:
@@ -90,7 +90,7 @@ class ResNet50(Backbone):
         if self.conv1.out_channels != 64:
             raise ValueError('ImageNet weights need width = 1; set start = "random"')
         weights = imagenet_weights(self.IMAGENET_WEIGHTS)
-        # The stem is unpadded, so colour order and normalisation fold into it exactly.
+        # The stem is unpadded, so color order and normalization fold into it exactly.
         mean, deviation = torch.tensor([_IMAGENET_MEAN_BGR, _IMAGENET_STD_BGR])[..., None, None]
         weights["conv1.weight"] = weights["conv1.weight"].flip(1) / deviation
         weights["bn1.running_mean"] += (weights["conv1.weight"] * mean).sum((1, 2, 3))

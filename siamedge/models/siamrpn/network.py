@@ -7,14 +7,14 @@ from torch import Tensor, nn
 
 from siamedge.models.layers import conv_bn, depthwise_xcorr
 from siamedge.models.network import SiameseNetwork
-from siamedge.runtime.decoders.published import PUBLISHED_RULES
+from siamedge.runtime.crop_spec import CropSpec
+from siamedge.runtime.decoders.published import PUBLISHED_DEFAULTS
 from siamedge.runtime.decoders.siamrpn import ANCHOR_SIZES
-from siamedge.runtime.framing import Framing
 
 from .backbones import BACKBONES, Backbone
 from .loss import proposal_loss
 
-_TEMPLATE_CENTRE = slice(4, 11)  # 7 of a padded backbone's 15 cells
+_TEMPLATE_CENTER = slice(4, 11)  # 7 of a padded backbone's 15 cells
 
 
 class Branch(nn.Module):
@@ -73,8 +73,8 @@ class SiamRPNNetwork(SiameseNetwork):
         if len(necks) != 3 or min(necks) < 1:
             raise ValueError(f"necks must be three channel counts; received {necks}")
         self.options = {"backbone": backbone, "width": width, "search_size": search_size, "necks": [*necks]}
-        self.framing = Framing(127, search_size)
-        self.settings = dict(PUBLISHED_RULES)
+        self.crop_spec = CropSpec(127, search_size)
+        self.settings = dict(PUBLISHED_DEFAULTS)
         self.backbone = BACKBONES[backbone](width)
         depths, padded = self.backbone.channels, self.backbone.padded
         self._channels = [max(round(count * width), 1) for count in necks] if padded else [*depths]
@@ -88,21 +88,21 @@ class SiamRPNNetwork(SiameseNetwork):
     def load_imagenet(self) -> None:
         self.backbone.load_imagenet()
 
-    def _levels(self, images: Tensor, centre_only: bool) -> list[Tensor]:
+    def _levels(self, images: Tensor, center_only: bool) -> list[Tensor]:
         levels = self.backbone(images.float().permute(0, 3, 1, 2))
-        if centre_only:
-            levels = [level[:, :, _TEMPLATE_CENTRE, _TEMPLATE_CENTRE] for level in levels]
+        if center_only:
+            levels = [level[:, :, _TEMPLATE_CENTER, _TEMPLATE_CENTER] for level in levels]
         return [neck(level) for neck, level in zip(self.necks, levels, strict=True)]
 
     def embed(self, templates: Tensor) -> Tensor:
-        levels = self._levels(templates, centre_only=self.backbone.padded)
+        levels = self._levels(templates, center_only=self.backbone.padded)
         return torch.cat([*self.scores.embed(levels), *self.offsets.embed(levels)], 1)
 
     def search(self, images: Tensor, kernels: Tensor) -> Tensor:
-        levels, parts = self._levels(images, centre_only=False), kernels.split(2 * self._channels, 1)
+        levels, parts = self._levels(images, center_only=False), kernels.split(2 * self._channels, 1)
         return torch.cat(
             [self.scores(levels, parts[: len(levels)]), self.offsets(levels, parts[len(levels) :])], 1
         )
 
     def loss(self, maps: Tensor, corners: Tensor, present: Tensor) -> Tensor:
-        return proposal_loss(maps, corners, present, self.stride, self.framing.search_size)
+        return proposal_loss(maps, corners, present, self.stride, self.crop_spec.search_size)

@@ -1,4 +1,4 @@
-"""What a camera does to a scene: colour, blur, low resolution, noise and compression."""
+"""What a camera does to a scene: color, blur, low resolution, noise and compression."""
 
 import math
 from functools import cache
@@ -10,7 +10,7 @@ import numpy as np
 _LUMA = np.array([0.114, 0.587, 0.299])
 
 
-def colour_change(random: Random, strength: float) -> np.ndarray:
+def color_change(random: Random, strength: float) -> np.ndarray:
     """A random 4x4 map of (B, G, R, 1): saturation, white balance, contrast and brightness."""
     saturation, contrast = math.exp(random.gauss(0, strength)), math.exp(random.gauss(0, strength))
     gains = np.exp([random.gauss(0, strength / 4) for _ in range(3)]) * contrast
@@ -23,25 +23,25 @@ def colour_change(random: Random, strength: float) -> np.ndarray:
 class Camera:
     """Both views of a pair come from one camera, under light that differs a little."""
 
-    def __init__(self, random: Random, grey: bool, degraded: bool) -> None:
+    def __init__(self, random: Random, gray: bool, degraded: bool) -> None:
         self._random, self._degraded = random, degraded
-        self._colour = colour_change(random, 0.16)
+        self._color = color_change(random, 0.16)
         if random.random() < 0.15:
-            self._colour[:3] = self._colour[random.sample(range(3), 3)]
-        if grey:
-            self._colour[:3] = _LUMA @ self._colour[:3]
-        self._grey = grey
+            self._color[:3] = self._color[random.sample(range(3), 3)]
+        if gray:
+            self._color[:3] = _LUMA @ self._color[:3]
+        self._gray = gray
         self._coarseness = 3.5 ** random.random() if random.random() < 0.55 else 1.0
 
     def shoot(self, scene: np.ndarray, is_search: bool, enlargement: float) -> np.ndarray:
         """`enlargement` is by how much the scene was blown up from its photograph: it is that coarse already."""
         random, size = self._random, len(scene)
-        colour = colour_change(random, random.choices((0.06, 0.16, 0.3), (72, 22, 6))[0]) @ self._colour
+        color = color_change(random, random.choices((0.06, 0.16, 0.3), (72, 22, 6))[0]) @ self._color
         if random.random() < 0.08:
-            colour[:3] *= 2 ** random.uniform(-1.5, 1.2)  # shade, or another exposure
-        if self._grey or (is_search and random.random() < 0.025):  # a camera may switch to night mode
-            colour[:3] = _LUMA @ colour[:3]
-        picture = cv2.transform(scene, colour[:3].astype(np.float32))
+            color[:3] *= 2 ** random.uniform(-1.5, 1.2)  # shade, or another exposure
+        if self._gray or (is_search and random.random() < 0.025):  # a camera may switch to night mode
+            color[:3] = _LUMA @ color[:3]
+        picture = cv2.transform(scene, color[:3].astype(np.float32))
         if not self._degraded:
             return picture
         if random.random() < (0.22 if is_search else 0.06):
@@ -77,5 +77,5 @@ def _streak(length: int, eighths_of_half_turn: int) -> np.ndarray:
 
 @cache
 def _grain() -> np.ndarray:
-    """Grey noise of sigma 40 around 128, enough for any crop."""
+    """Gray noise of sigma 40 around 128, enough for any crop."""
     return np.random.default_rng(0).normal(128, 40, 1 << 17).clip(0, 255).astype(np.uint8).repeat(3)

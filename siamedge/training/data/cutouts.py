@@ -48,9 +48,9 @@ def extent(cutout: np.ndarray) -> Box:
     return x, y, w, h
 
 
-def recolour(cutout: np.ndarray, colour: np.ndarray) -> np.ndarray:
-    """Apply a 4x4 map of (B, G, R, 1). Its offset is scaled by alpha, as the colours are premultiplied."""
-    matrix = colour.astype(np.float32)
+def recolor(cutout: np.ndarray, color: np.ndarray) -> np.ndarray:
+    """Apply a 4x4 map of (B, G, R, 1). Its offset is scaled by alpha, as the colors are premultiplied."""
+    matrix = color.astype(np.float32)
     matrix[:3, 3] /= 255
     return cv2.transform(cutout, matrix)
 
@@ -64,10 +64,10 @@ def repaint(random: Random, cutout: np.ndarray) -> np.ndarray:
     level = 255 * sum(sums) / 3 / (alpha + 1)
     shift = random.uniform(45, 130) * (1 if random.uniform(70, 170) > level else -1)
     tint = np.array([random.uniform(-1, 1) for _ in range(3)]) * random.choice((10, 50, 80))
-    colour = np.eye(4)
-    colour[:3, :3] = 0.8 / 3
-    colour[:3, 3] = 0.2 * level + shift + tint - tint.mean()
-    band[:] = recolour(band, colour)
+    color = np.eye(4)
+    color[:3, :3] = 0.8 / 3
+    color[:3, 3] = 0.2 * level + shift + tint - tint.mean()
+    band[:] = recolor(band, color)
     return result
 
 

@@ -1,6 +1,6 @@
 """Training pairs: a template, a search crop, and where the target is in it.
 
-A pair shows a labelled object where it was photographed, or is composed from cut-outs. In one photograph the
+A pair shows a labeled object where it was photographed, or is composed from cut-outs. In one photograph the
 background moves with the object, so only composed pairs and video teach a network to ignore the background.
 """
 
@@ -13,17 +13,17 @@ import cv2
 import numpy as np
 
 from siamedge.runtime.crop import sampling_matrix, warp
-from siamedge.runtime.framing import Framing
+from siamedge.runtime.crop_spec import CropSpec
 from siamedge.runtime.geometry import Box, Window
 
-from .camera import Camera, colour_change
-from .cutouts import deform, extent, paste, random_pose, recolour, repaint
-from .library import Library, Subject
+from .camera import Camera, color_change
+from .cutouts import deform, extent, paste, random_pose, recolor, repaint
 from .overlays import random_overlay
+from .pool import ObjectPool, Subject
 
 
 @dataclass(frozen=True)
-class PairOptions:
+class AugmentConfig:
     """Shares of all pairs, unless a unit is given."""
 
     composed: float = 0.85  # of those whose object has a mask
@@ -36,11 +36,11 @@ class PairOptions:
     at_edge: float = 0.08  # the frame ends near the target, or cuts it
     lookalikes: float = 0.75  # of composed pairs
     mirrored: float = 0.12  # in one view only
-    grey: float = 0.15
+    gray: float = 0.15
     degraded: float = 1.0
     turned: float = 0.12  # the target has turned by any angle, as things seen from above do
     pose: float = 1.0  # strength of rotation, shear and bending; 0 for none
-    shift: float = 0.34  # the target's greatest distance from the centre, as a share of the search crop
+    shift: float = 0.34  # the target's greatest distance from the center, as a share of the search crop
     scale: float = 0.3  # greatest log of the error in the target's size
     aspect: float = 0.22  # sigma of the log of the error in its aspect
     misjudged: float = 0.25  # those three errors are far larger, as after a sudden turn, leap or zoom
@@ -68,8 +68,8 @@ class _View(NamedTuple):
 
 
 class PairMaker:
-    def __init__(self, library: Library, framing: Framing, options: PairOptions) -> None:
-        self._library, self._framing, self._options = library, framing, options
+    def __init__(self, pool: ObjectPool, crop_spec: CropSpec, options: AugmentConfig) -> None:
+        self._pool, self._crop_spec, self._options = pool, crop_spec, options
         self._random = Random()
         self._pretended_size = math.inf  # frame px, of the current pair's target
 
@@ -77,7 +77,7 @@ class PairMaker:
         """The same seed gives the same pair."""
         random, options = self._random, self._options
         random.seed(seed)
-        first, second = self._library.draw(random, options.max_gap)
+        first, second = self._pool.draw(random, options.max_gap)
         present, part = not self._chance(options.absent), self._chance(options.parts)
         self._pretended_size = 4 + 16 * random.random() ** 0.7 if self._chance(options.tiny) else math.inf
         # An absent target is either replaced by others, or hidden in a scene that stays as it was.
@@ -87,7 +87,7 @@ class PairMaker:
         share = options.composed / 2 if part or first != second else options.composed
         needs_backdrop = first.fills_picture and not (part and first == second)
         if self._chance(options.regions):
-            template, search = self._region(self._library.draw_scene(random))
+            template, search = self._region(self._pool.draw_scene(random))
             present = True
         elif masked and (self._chance(share) or (share and needs_backdrop)):
             template, search = self._compose(first, second, present, part)
@@ -108,7 +108,7 @@ class PairMaker:
         if not present and self._chance(0.04):
             search.scene[:] = random.choice((0, 0, 255, random.randrange(256)))
 
-        camera = Camera(random, self._chance(options.grey), self._chance(options.degraded))
+        camera = Camera(random, self._chance(options.gray), self._chance(options.degraded))
         template_crop = camera.shoot(template.scene, False, template.enlargement)
         search_crop = camera.shoot(search.scene, True, search.enlargement)
         x, y, w, h = search.box
@@ -138,15 +138,15 @@ class PairMaker:
             scale = random.uniform(-1, 1) * options.scale * random.choice((0.9, 1.5, 2.1))
             aspect = random.gauss(0, 3.2 * options.aspect)
         elif is_search:
-            # Most frames find the target near the centre and at the expected size, and precision counts there.
+            # Most frames find the target near the center and at the expected size, and precision counts there.
             shift = options.shift * random.choice((0.45, 1))
             scale = random.uniform(-1, 1) * options.scale * random.choice((0.6, 1, 1.4))
             aspect = random.gauss(0, options.aspect)
         else:
             shift, scale, aspect = 0.015, random.gauss(0, 0.025), random.gauss(0, 0.03)
         frame_px = math.sqrt(w * h) / self._pretended_size * math.exp(scale)
-        framing = self._framing._replace(min_side=self._framing.min_side * frame_px)
-        frame = framing.search_window if is_search else framing.template_window
+        crop_spec = self._crop_spec._replace(min_side=self._crop_spec.min_side * frame_px)
+        frame = crop_spec.search_window if is_search else crop_spec.template_window
         _, _, width, height, _ = frame(
             0, 0, w * math.exp(scale + aspect / 2), h * math.exp(scale - aspect / 2)
         )
@@ -154,7 +154,7 @@ class PairMaker:
         return Window(x + w / 2 + dx, y + h / 2 + dy, width, height)
 
     def _size(self, is_search: bool) -> int:
-        return self._framing.search_size if is_search else self._framing.template_size
+        return self._crop_spec.search_size if is_search else self._crop_spec.template_size
 
     def _photograph(self, first: Subject, second: Subject, present: bool, part: bool) -> tuple[_View, _View]:
         random = self._random
@@ -168,7 +168,7 @@ class PairMaker:
         if not present:
             if neighbor := self._distant_neighbor(first):
                 return template, self._view_of(first.picture, neighbor.box, True)
-            other = self._library.draw(random)[0]
+            other = self._pool.draw(random)[0]
             if other.store is not first.store or other.picture.ctypes.data != first.picture.ctypes.data:
                 return template, self._view_of(other.picture, other.box, True)
             return template, _View(self._backdrop(True), template.box)
@@ -180,7 +180,7 @@ class PairMaker:
         distant = []
         for other in target.neighbors:
             left, top, width, height = other.box
-            window = self._framing._replace(min_side=0).search_window(0, 0, width, height)
+            window = self._crop_spec._replace(min_side=0).search_window(0, 0, width, height)
             gaps = abs(left + width / 2 - x - w / 2), abs(top + height / 2 - y - h / 2)
             if gaps[0] > window.width or gaps[1] > window.height:
                 distant.append(other)
@@ -214,7 +214,7 @@ class PairMaker:
             return np.full((self._size(is_search),) * 2 + (3,), self._random.randrange(256), np.uint8)
         picture, (cx, cy, width, height, _) = place
         size = self._size(is_search)
-        zoom = size / self._framing.search_size * math.exp(self._random.gauss(0, 0.1))
+        zoom = size / self._crop_spec.search_size * math.exp(self._random.gauss(0, 0.1))
         return _as_bgr(
             warp(picture, sampling_matrix(Window(cx, cy, width * zoom, height * zoom), size), size)
         )
@@ -222,7 +222,7 @@ class PairMaker:
     def _place(self, stretch: float) -> tuple[np.ndarray, Window]:
         """A random picture, and a search crop's worth of it."""
         random = self._random
-        picture = self._library.draw_scene(random)
+        picture = self._pool.draw_scene(random)
         height, width = picture.shape[:2]
         side = min(width, height, 400) * random.uniform(0.3, 0.9) / max(stretch, 1 / stretch) ** 0.5
         sides = side * stretch, side / stretch
@@ -236,7 +236,7 @@ class PairMaker:
         random, options = self._random, self._options
         assert first.cutout is not None and second.cutout is not None
         height, width = first.cutout.shape[:2]
-        sides = self._framing.template_sides(width, height)
+        sides = self._crop_spec.template_sides(width, height)
         places = [self._place(math.sqrt(sides[0] / sides[1]))] * 2
         picture, spot = places[0]
         if self._chance(0.3):
@@ -248,7 +248,7 @@ class PairMaker:
 
         # Real targets share their scene's light and haze; without that, a pasted object is too easy to find.
         haze = random.uniform(0, 0.55) ** 1.5 * 1.3
-        light = colour_change(random, 0.12)
+        light = color_change(random, 0.12)
         light[:3] *= 1 - haze
         light[:3, 3] += haze * np.array(cv2.mean(scenes[0])[:3])
         others = self._companions(first)
@@ -261,7 +261,7 @@ class PairMaker:
 
         views = []
         for is_search, scene, cutout in ((False, scenes[0], first.cutout), (True, scenes[1], second.cutout)):
-            target = recolour(
+            target = recolor(
                 deform(random, cutout, pose * (1 if is_search else 0.6), turn * is_search), light
             )
             box = extent(target[: math.ceil(len(target) * top_share)])
@@ -269,7 +269,7 @@ class PairMaker:
                 box = (0, 0, target.shape[1], target.shape[0])
             box = _padded(box, margins)
             window = self._window(box, is_search)
-            shown = [recolour(other, light) for other in others[: None if is_search else self._chance(0.35)]]
+            shown = [recolor(other, light) for other in others[: None if is_search else self._chance(0.35)]]
             in_front = shown and self._chance(0.25)
             for other in shown[bool(in_front) :]:
                 self._paste_beside(scene, other, target, window, not is_search or present)
@@ -285,7 +285,7 @@ class PairMaker:
         if not self._chance(self._options.lookalikes):
             return []
         found = (
-            self._library.other_cutout(random, target, self._chance(0.8)) for _ in range(random.randint(1, 3))
+            self._pool.other_cutout(random, target, self._chance(0.8)) for _ in range(random.randint(1, 3))
         )
         others = [other for other in found if other is not None]
         if beside := [other.cutout for other in target.neighbors if other.cutout is not None]:
@@ -302,7 +302,7 @@ class PairMaker:
         """Anywhere in the window, so that position is no clue; with `keep_clear`, not right behind the target."""
         random = self._random
         height, width = target.shape[:2]
-        spread = 0.36 if len(scene) == self._framing.search_size else 0.6
+        spread = 0.36 if len(scene) == self._crop_spec.search_size else 0.6
         if keep_clear and self._chance(0.3):  # shoulder to shoulder
             x, y = 0.5 + random.choice((-1, 1)) * random.uniform(0.55, 1.05), random.gauss(0.5, 0.2)
             x, y = (x, y) if self._chance(0.75) else (y, x)
@@ -333,14 +333,14 @@ class PairMaker:
         """Cover one side of the target with an object, or cross it with a post. Its box stays whole."""
         random, size = self._random, len(view.scene)
         x, y, w, h = view.box
-        occluder = self._library.other_cutout(random, target, target.cutout is not None and self._chance(0.5))
+        occluder = self._pool.other_cutout(random, target, target.cutout is not None and self._chance(0.5))
         if occluder is not None and self._chance(0.7):
             angle, distance = random.uniform(0, 2 * math.pi), random.uniform(0.45, 0.9)
             cx, cy = x + w * (0.5 + distance * math.cos(angle)), y + h * (0.5 + distance * math.sin(angle))
             scale = random.uniform(0.6, 1.1) * math.sqrt(w * h / (occluder.shape[0] * occluder.shape[1]))
             _paste_at(view.scene, occluder, Window(size / 2, size / 2, size, size), cx, cy, scale)
             return
-        texture = self._backdrop(size == self._framing.search_size, self._place(1))
+        texture = self._backdrop(size == self._crop_spec.search_size, self._place(1))
         axis = int(self._chance(0.3))
         start = max(0, round(view.box[axis] + view.box[axis + 2] * random.uniform(-0.1, 0.85)))
         band = slice(start, start + round(view.box[axis + 2] * random.uniform(0.12, 0.45)))
@@ -368,7 +368,7 @@ class PairMaker:
 def _paste_at(
     scene: np.ndarray, cutout: np.ndarray, window: Window, x: float, y: float, scale: float
 ) -> None:
-    """Paste a cut-out, scaled, with its centre at (x, y) of the space that `window` looks at."""
+    """Paste a cut-out, scaled, with its center at (x, y) of the space that `window` looks at."""
     cx, cy = cutout.shape[1] / 2 + (window.cx - x) / scale, cutout.shape[0] / 2 + (window.cy - y) / scale
     paste(scene, cutout, Window(cx, cy, window.width / scale, window.height / scale))
 

@@ -1,4 +1,4 @@
-"""Readers that turn each labelled format into pictures with objects."""
+"""Readers that turn each labeled format into pictures with objects."""
 
 import json
 import math
@@ -20,7 +20,7 @@ from siamedge.runtime.video import IMAGE_SUFFIXES
 from .silhouette import PERSON_SIZE, person_mask
 
 _MIN_VISIBILITY = 0.6
-_VOC_OUTLINE = (192, 224, 224)  # the BGR colour that VOC draws around each instance
+_VOC_OUTLINE = (192, 224, 224)  # the BGR color that VOC draws around each instance
 
 
 @dataclass(frozen=True)
@@ -177,10 +177,10 @@ def _voc_instance(instances: np.ndarray, box: Box) -> np.ndarray | None:
     if not np.isfinite(box).all():
         return None
     x, y, w, h = (max(0, int(value)) for value in box)
-    for colour in set(map(tuple, instances[y : y + h : 3, x : x + w : 3].reshape(-1, 3).tolist())):
-        if colour not in ((0, 0, 0), _VOC_OUTLINE):
+    for color in set(map(tuple, instances[y : y + h : 3, x : x + w : 3].reshape(-1, 3).tolist())):
+        if color not in ((0, 0, 0), _VOC_OUTLINE):
             # The outline takes a pixel or two from the object.
-            mask = cv2.dilate(cv2.inRange(instances, colour, colour), np.ones((3, 3), np.uint8)) // 255
+            mask = cv2.dilate(cv2.inRange(instances, color, color), np.ones((3, 3), np.uint8)) // 255
             if np.abs(np.subtract(cv2.boundingRect(mask), box)).max() < 0.15 * min(w, h) + 3:
                 return mask
     return None
@@ -226,7 +226,7 @@ def read_yolo(source: Source, skips: Skips) -> Iterator[Picture]:
 
 
 def _yolo_label(row: list[str], shape: tuple[int, ...]) -> Label:
-    """A row after its class: centre and size (then perhaps a confidence), or an outline, as shares of the image."""
+    """A row after its class: center and size (then perhaps a confidence), or an outline, as shares of the image."""
     outlined = len(row) >= 6 and len(row) % 2 == 0
     points = np.reshape(_numbers(row, len(row)) if outlined else _numbers(row[:4], 4), (-1, 2))
     if not (np.abs(points - 0.5) < 1).all():

@@ -13,7 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from siamedge import datasets
-from siamedge.files import code_digest, file_state, whole_folder
+from siamedge.files import atomic_folder, code_digest, file_state
 from siamedge.runtime import frames, video
 from siamedge.runtime.frames import describe_frame
 from siamedge.runtime.model import cache_folder
@@ -33,7 +33,7 @@ OBJECT = np.dtype(
         ("image", _IMAGE),
         ("box", "f4", 4),
         ("cutout", _IMAGE),  # premultiplied BGRA; its shape is zero where there is no mask
-        ("looks", "f4", 16),  # the cut-out's shape and colours: near for look-alikes
+        ("looks", "f4", 16),  # the cut-out's shape and colors: near for look-alikes
         ("track", "i4"),  # the same for every frame of one video's target
     ]
 )
@@ -85,7 +85,7 @@ def _build(source: Source, folder: Path) -> None:
     skips: Skips = Counter()
     rows: list[tuple] = []
     tracks: dict[object, int] = {}
-    with whole_folder(folder) as scratch, (scratch / "pixels.bin").open("wb") as file:
+    with atomic_folder(folder) as scratch, (scratch / "pixels.bin").open("wb") as file:
         pictures = READERS[source.format](source, skips)
         for picture in tqdm(pictures, f"Decoding {Path(source.path).name}", unit=" images", disable=None):
             labels = [inside for label in picture.labels if (inside := _clipped(label, picture.pixels.shape))]
@@ -122,7 +122,7 @@ def _clipped(label: Label, shape: tuple[int, ...]) -> Label | None:
 
 
 def _eight_bit(pixels: np.ndarray) -> np.ndarray:
-    """BGR, or one channel for grey pictures. Thermal counts get the levels that the tracker would give them."""
+    """BGR, or one channel for gray pictures. Thermal counts get the levels that the tracker would give them."""
     if pixels.ndim == 3 and pixels.dtype == np.uint16:
         pixels = (pixels >> 8).astype(np.uint8)
     if levels := describe_frame(pixels).levels:
@@ -158,20 +158,20 @@ def _cut_out(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
     mask = mask[y : y + h, x : x + w]
     if min(w, h) < 12 or max(w, h) > 8 * min(w, h) or mask.mean() < 0.15:
         return None
-    colour = pixels[y : y + h, x : x + w]
-    layers = cv2.cvtColor(colour, cv2.COLOR_GRAY2BGRA if colour.ndim == 2 else cv2.COLOR_BGR2BGRA)
+    color = pixels[y : y + h, x : x + w]
+    layers = cv2.cvtColor(color, cv2.COLOR_GRAY2BGRA if color.ndim == 2 else cv2.COLOR_BGR2BGRA)
     scale = CUTOUT_SIDE / math.sqrt(w * h)
     size = (round(w * scale), round(h * scale))
     return cv2.resize(layers * mask[..., None], size, interpolation=cv2.INTER_AREA)
 
 
 def looks(cutout: np.ndarray) -> np.ndarray:
-    """Aspect, a 3x3 silhouette, and the colours of the upper and lower halves."""
+    """Aspect, a 3x3 silhouette, and the colors of the upper and lower halves."""
     height, width = cutout.shape[:2]
     silhouette = cv2.resize(cutout[..., 3], (3, 3), interpolation=cv2.INTER_AREA).ravel() / 255
     halves = cv2.resize(cutout, (1, 2), interpolation=cv2.INTER_AREA)[:, 0].astype(float)
-    colours = (halves[:, :3] / (halves[:, 3:] + 1)).ravel()
-    return np.concatenate([[0.8 * math.log(width / height)], 0.6 * silhouette, colours])
+    colors = (halves[:, :3] / (halves[:, 3:] + 1)).ravel()
+    return np.concatenate([[0.8 * math.log(width / height)], 0.6 * silhouette, colors])
 
 
 def _append(file: BinaryIO, pixels: np.ndarray) -> tuple[int, tuple[int, ...]]:

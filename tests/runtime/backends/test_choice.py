@@ -1,4 +1,4 @@
-"""Which back end "auto" opens, and what it imports on the way."""
+"""Which backend "auto" opens, and what it imports on the way."""
 
 import os
 import subprocess
@@ -25,7 +25,7 @@ def cached_engines(fake_gpu, probe_model, make_engines):
     return make_engines(probe_model).folder.rename(folder)
 
 
-def test_with_engines_no_other_back_end_is_so_much_as_asked(cached_engines, probe_model, monkeypatch):
+def test_with_engines_no_other_backend_is_so_much_as_asked(cached_engines, probe_model, monkeypatch):
     for name in backends.BACKENDS.keys() - {"tensorrt"}:
         replace_entry(monkeypatch, name, can_run=lambda _: pytest.fail("asking imports its library"))
     assert open_backend(probe_model).name == "tensorrt"

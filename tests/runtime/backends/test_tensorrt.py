@@ -108,7 +108,7 @@ def test_it_runs_without_graphs_when_capture_fails(fake_gpu, engines, expected):
     assert not fake_gpu.driver.calls["cuGraphLaunch"]
 
 
-def test_back_ends_open_and_run_on_any_thread(any_gpu, engines, expected):
+def test_backends_open_and_run_on_any_thread(any_gpu, engines, expected):
     model = engines()
     with ThreadPoolExecutor(3) as pool:
         backends = [TensorRTBackend(model), *pool.map(TensorRTBackend, [model] * 2)]

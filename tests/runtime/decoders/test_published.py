@@ -11,14 +11,15 @@ from siamedge.models.siamfc.loss import response_loss
 from siamedge.models.siamrpn.loss import proposal_loss
 from siamedge.runtime.backends.base import HostBackend
 from siamedge.runtime.decoders import decoder_for
-from siamedge.runtime.decoders.base import Sighting
-from siamedge.runtime.decoders.published import PUBLISHED_RULES
+from siamedge.runtime.decoders.base import Candidate
+from siamedge.runtime.decoders.published import PUBLISHED_DEFAULTS
 from siamedge.runtime.errors import ModelError
 from siamedge.runtime.model import ModelSpec
 
+ONE_SCALE = {"siamfc": {"scales": 1}, "siamrpn": {}}
 MAP_SHAPES = {"siamfc": (1, 17, 17), "siamrpn": (30, 25, 25)}
 # Its template covers 127 px, so a px of the crop is a px of the frame.
-EXPECTED = Sighting(300.0, 200.0, 63.5, 63.5, 1.0)
+EXPECTED = Candidate(300.0, 200.0, 63.5, 63.5, 1.0)
 # Where the trackers of siamfc-pytorch and pysot stand after 30 frames of `NoiseBackend`'s maps.
 AUTHORS_BOXES = {"siamfc": (617.833, 441.852, 41.844, 62.767), "siamrpn": (523.973, 425.238, 26.813, 41.591)}
 
@@ -52,8 +53,8 @@ class NoiseBackend(HostBackend):
         return maps
 
 
-def decode(decoder, maps, expected=EXPECTED, centred=True):
-    return decoder.decode(maps, decoder.search_windows(expected, None), expected, centred)
+def decode(decoder, maps, expected=EXPECTED, centered=True):
+    return decoder.decode(maps, decoder.search_windows(expected, None), expected, centered)
 
 
 def fitted_maps(family, loss, dx, dy, w, h, present=True):
@@ -75,8 +76,8 @@ def bump(height, dx=0.0, dy=0.0):
 @pytest.mark.parametrize("seed", range(6))
 def test_siamrpn_reads_the_box_that_its_loss_teaches(seed):
     dx, dy, w, h = np.random.default_rng(seed).uniform([-64, -64, 35, 35], [64, 64, 110, 110])
-    decoder = make_decoder("siamrpn", size_rate=1, size_penalty=0)
-    seen = decode(decoder, [fitted_maps("siamrpn", proposal_loss, dx, dy, w, h)], centred=False)
+    decoder = make_decoder("siamrpn", size_lr=1, penalty_k=0)
+    seen = decode(decoder, [fitted_maps("siamrpn", proposal_loss, dx, dy, w, h)], centered=False)
     assert seen == pytest.approx((300 + dx, 200 + dy, w, h, 1), abs=0.05)
 
 
@@ -84,7 +85,7 @@ def test_siamrpn_reads_the_box_that_its_loss_teaches(seed):
 def test_siamfc_reads_the_place_that_its_loss_teaches(seed):
     dx, dy = np.random.default_rng(seed).uniform(-45, 45, 2)
     maps = fitted_maps("siamfc", response_loss, dx, dy, 60, 60)
-    seen = decode(make_decoder("siamfc", scales=1), [maps], centred=False)
+    seen = decode(make_decoder("siamfc", scales=1), [maps], centered=False)
     assert math.hypot(seen.cx - 300 - dx, seen.cy - 200 - dy) < 17
     assert seen.score > 0.9
     rows, columns = np.nonzero(maps[0] > 0)
@@ -93,14 +94,17 @@ def test_siamfc_reads_the_place_that_its_loss_teaches(seed):
 
 @pytest.mark.parametrize(("family", "loss"), [("siamfc", response_loss), ("siamrpn", proposal_loss)])
 def test_an_absent_target_and_broken_maps_score_nothing(family, loss):
-    decoder, maps = make_decoder(family, scales=1), fitted_maps(family, loss, 0, 0, 60, 60, present=False)
+    decoder, maps = (
+        make_decoder(family, **ONE_SCALE[family]),
+        fitted_maps(family, loss, 0, 0, 60, 60, present=False),
+    )
     assert decode(decoder, [maps]).score < 0.01
     assert decode(decoder, [maps * np.nan]) == EXPECTED._replace(score=0.0)
 
 
 @pytest.mark.parametrize("scales", [3, 5])
 def test_siamfc_finds_a_peak_between_cells_at_the_best_scale(scales):
-    decoder = make_decoder("siamfc", scales=scales, centre_weight=0)
+    decoder = make_decoder("siamfc", scales=scales, window_influence=0)
     seen = decode(decoder, [bump(5)] * (scales - 1) + [bump(8, 20, -12)])
     zoom = 1.0375 ** (scales // 2)
     assert seen[:2] == pytest.approx((300 + 20 * zoom, 200 - 12 * zoom), abs=0.6)
@@ -113,25 +117,27 @@ def test_siamfc_keeps_its_scale_against_a_slightly_better_one(offset):
     assert decode(make_decoder("siamfc"), maps).w == EXPECTED.w
 
 
-def test_siamfc_prefers_the_centre_only_when_asked():
+def test_siamfc_prefers_the_center_only_when_asked():
     decoder, maps = make_decoder("siamfc", scales=1), [bump(8) + bump(8.3, 56)]
     assert decode(decoder, maps).cx == pytest.approx(300, abs=0.5)
-    assert decode(decoder, maps, centred=False).cx == pytest.approx(356, abs=1)
+    assert decode(decoder, maps, centered=False).cx == pytest.approx(356, abs=1)
 
 
-def test_siamrpn_prefers_the_centre_and_the_expected_shape():
+def test_siamrpn_prefers_the_center_and_the_expected_shape():
     decoder, maps = make_decoder("siamrpn"), np.zeros((6, 5, 25, 25), np.float32)
     maps[0] = 5
     maps[1, 2, 12, 12], maps[1, 2, 12, 22] = 7, 8  # square anchors
     maps[1, 0, 12, 2] = 8.5  # a wide one
     assert decode(decoder, [maps.reshape(30, 25, 25)]).cx == pytest.approx(300)
-    assert decode(decoder, [maps.reshape(30, 25, 25)], centred=False).cx == pytest.approx(380)
+    assert decode(decoder, [maps.reshape(30, 25, 25)], centered=False).cx == pytest.approx(380)
 
 
 @pytest.mark.parametrize(("family", "corner"), [("siamfc", (173, 72)), ("siamrpn", (172, 71))])
 def test_imported_models_cut_whole_pixels_yet_move_from_the_last_box(family, corner):
-    expected = Sighting(300.3, 199.8, 63.6, 63.6, 1.0)
-    rounding, exact = (make_decoder(family, scales=1, whole_pixels=choice) for choice in (True, False))
+    expected = Candidate(300.3, 199.8, 63.6, 63.6, 1.0)
+    rounding, exact = (
+        make_decoder(family, **ONE_SCALE[family], whole_pixels=choice) for choice in (True, False)
+    )
     (window,) = rounding.search_windows(expected, None)
     assert (window.cx - 127.5, window.cy - 127.5, window.width, window.height) == (*corner, 255, 255)
     maps = [np.random.default_rng(0).normal(size=MAP_SHAPES[family]).astype(np.float32)]
@@ -144,7 +150,7 @@ def test_imported_models_cut_whole_pixels_yet_move_from_the_last_box(family, cor
 
 @pytest.mark.parametrize("family", MAP_SHAPES)
 def test_the_tracker_ends_on_the_authors_box(family):
-    backend = NoiseBackend(make_spec(family, **PUBLISHED_RULES, whole_pixels=True))
+    backend = NoiseBackend(make_spec(family, **PUBLISHED_DEFAULTS, whole_pixels=True))
     tracker, frame = Tracker(backend=backend), np.zeros((900, 1200, 3), np.uint8)
     tracker.init(frame, (580, 420, 40, 60))
     results = [tracker.update(frame) for _ in range(30)]

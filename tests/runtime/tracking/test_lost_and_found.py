@@ -80,9 +80,9 @@ def test_the_sweep_covers_the_frame_from_near_to_far():
     random = np.random.default_rng(0)
     for _ in range(30):
         size, steps = random.integers(50, 900, 2), random.uniform(30, 400, 2)
-        centre = random.uniform(0, size)
-        points = np.array([centre, *sweep(*centre, *steps, *size)])
-        assert (np.diff(np.abs((points - centre) / steps).max(1).round()) >= 0).all()
+        center = random.uniform(0, size)
+        points = np.array([center, *sweep(*center, *steps, *size)])
+        assert (np.diff(np.abs((points - center) / steps).max(1).round()) >= 0).all()
         assert len(np.unique(points, axis=0)) == len(points)
         for spot in [(0, 0), size, *random.uniform(0, size, (20, 2))]:
             assert np.abs((points - spot) / steps).max(1).min() <= 0.5 + 1e-9
@@ -128,8 +128,8 @@ def test_a_faint_target_is_trailed_unreported_within_one_scene(trail_frames, bac
 )
 def test_a_middling_find_counts_only_soon_and_in_the_same_scene(frames_hidden, backdrop, level, is_found):
     spec = load_model().spec
-    # Without colours or a circling look, the square's level alone sets the score: 0.73 at 120.
-    backend = Scripted(replace(spec, settings={**spec.settings, "colour_weight": 0, "wander": 0}))
+    # Without colors or a circling look, the square's level alone sets the score: 0.73 at 120.
+    backend = Scripted(replace(spec, settings={**spec.settings, "color_weight": 0, "wander": 0}))
 
     def scene(level, backdrop):
         return cv2.rectangle(np.full((240, 320), backdrop, np.uint8), (100, 100, 20, 20), level, -1)

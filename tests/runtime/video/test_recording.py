@@ -26,10 +26,10 @@ def test_a_video_loses_no_frame_to_reading_ahead_and_keeps_its_times(tmp_path):
 
 def test_thermal_images_keep_their_counts_and_other_images_become_bgr(tmp_path):
     write_images(tmp_path, [COUNTS, np.uint8(COUNTS >> 8), np.dstack([COUNTS] * 3)], "{}.png")
-    thermal, grey, deep_colour = read_frames(tmp_path)
+    thermal, gray, deep_color = read_frames(tmp_path)
     np.testing.assert_array_equal(thermal, COUNTS)
-    np.testing.assert_array_equal(grey, np.dstack([COUNTS >> 8] * 3))
-    np.testing.assert_array_equal(deep_colour, grey)
+    np.testing.assert_array_equal(gray, np.dstack([COUNTS >> 8] * 3))
+    np.testing.assert_array_equal(deep_color, gray)
 
 
 def test_a_thermal_video_keeps_its_counts(tmp_path):

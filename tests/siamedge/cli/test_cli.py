@@ -63,5 +63,5 @@ def test_a_reader_that_stops_early_is_no_error():
         assert process.stderr.read() == b"" and process.wait() == 141
 
 
-def test_every_back_end_can_be_named():
+def test_every_backend_can_be_named():
     assert set(options.BACKENDS) == {"auto", *backends.BACKENDS}

@@ -70,7 +70,7 @@ def test_trackingnet_with_only_a_first_box(tmp_path):
     write_rows(tmp_path / "TEST/anno/a_0.txt", [BOX])
     write_images(tmp_path / "TEST/frames/a_0", [numbered(0)] * 11, "{}.jpg", first=0)
     (sequence,) = read_dataset(tmp_path)
-    assert (sequence.labelled, len(sequence), sequence.frame_paths[-1].name) == (False, 11, "10.jpg")
+    assert (sequence.labeled, len(sequence), sequence.frame_paths[-1].name) == (False, 11, "10.jpg")
 
 
 def test_vot_folders_and_json_agree(tmp_path):

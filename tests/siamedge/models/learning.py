@@ -5,15 +5,15 @@ from torch.utils.data import default_collate
 
 from siamedge.models.checkpoint import load_checkpoint
 from siamedge.models.families import build_network
-from siamedge.training.data.library import Library
 from siamedge.training.data.pairs import PairMaker
+from siamedge.training.data.pool import ObjectPool
 
 
 def losses_before_and_after(recipe, checkpoint):
     """Of the random network that a run started from and of the one it saved, on the same unseen pairs."""
     torch.manual_seed(recipe.seed)
     networks = build_network(recipe.family, recipe.network), load_checkpoint(checkpoint)
-    maker = PairMaker(Library(recipe.sources), networks[0].framing, recipe.augment)
+    maker = PairMaker(ObjectPool(recipe.sources), networks[0].crop_spec, recipe.augment)
     templates, images, corners, present = default_collate([maker.make(10**9 + index) for index in range(48)])
     with torch.no_grad():  # in training mode, since a short run's batch norm statistics lag behind
         return [

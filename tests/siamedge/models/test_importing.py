@@ -8,9 +8,9 @@ import torch
 
 from siamedge.cli import main
 from siamedge.models.checkpoint import load_checkpoint, save_checkpoint
-from siamedge.models.importing import LAYOUTS
+from siamedge.models.importing import PUBLISHED_NETWORKS
 
-BY_NAME = {layout.title.split()[-1]: layout for layout in LAYOUTS}
+BY_NAME = {published.title.split()[-1]: published for published in PUBLISHED_NETWORKS}
 # What the authors' own code gave for `seeded_weights` on `seeded_crops`, through `sample`.
 AUTHORS_OUTPUTS = {
     "AlexNetV1": [83.33617, 82.55219, 82.09111, 82.00122, 82.7364, 81.84572],
@@ -56,7 +56,7 @@ def saved(tmp_path):
 def test_outputs_are_the_authors(name, saved):
     network = load_checkpoint(saved(seeded_weights(name)))
     with torch.no_grad():
-        maps = network(*seeded_crops(network.framing.search_size))
+        maps = network(*seeded_crops(network.crop_spec.search_size))
     authors = AUTHORS_OUTPUTS[name]
     assert sample(maps) == pytest.approx(authors, abs=2e-5 * max(map(abs, authors)))
     assert BY_NAME[name].settings.items() <= network.settings.items()
@@ -64,7 +64,10 @@ def test_outputs_are_the_authors(name, saved):
 
 
 def test_keys_are_those_of_the_published_files(shared_data):
-    ours = [{key: list(shape) for key, (_, shape) in layout.wanted_keys().items()} for layout in LAYOUTS]
+    ours = [
+        {key: list(shape) for key, (_, shape) in published.wanted_keys().items()}
+        for published in PUBLISHED_NETWORKS
+    ]
     listings = sorted((shared_data / "checkpoint-keys").glob("*.txt"))
     assert listings
     for listing in listings:

@@ -35,7 +35,7 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def frames():
-    """A patch of coloured blocks that crosses faint noise."""
+    """A patch of colored blocks that crosses faint noise."""
     random = np.random.default_rng(0)
     patch = random.integers(0, 256, (4, 4, 3), np.uint8).repeat(12, 0).repeat(12, 1)
     frames = random.integers(100, 120, (len(BOXES), 200, 240, 3), np.uint8)
@@ -142,7 +142,7 @@ def test_it_learns_the_clip_and_follows_it_in_int8(name, sequence, frames, tmp_p
         batch=4,
         validations=1,
         schedule=replace(
-            recipe.schedule, optimizer="adamw", rate=1e-2, backbone_share=1, final_share=0.3, frozen=[]
+            recipe.schedule, optimizer="adamw", lr=1e-2, backbone_share=1, final_share=0.3, frozen=[]
         ),
     )
     train(recipe, tmp_path, workers=0)

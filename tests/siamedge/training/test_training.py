@@ -88,15 +88,16 @@ def test_a_killed_run_resumes_to_the_same_weights(recipe, tmp_path):
         loop.train(replace(recipe, seed=1), tmp_path / "killed")
 
 
-def test_a_run_saved_before_a_kind_of_pair_existed_resumes(recipe, tmp_path):
+def test_a_run_saved_with_fewer_keys_and_older_names_resumes(recipe, tmp_path):
     finished = loop.train(recipe, tmp_path, workers=0)
     state = torch.load(tmp_path / STATE)
     run = json.loads(state["run"])
-    del run["augment"]["misjudged"]
+    del run["augment"]["misjudged"], run["distilled"], run["sources"][0]["max_gap"]
+    run["schedule"]["rate"], run["augment"]["grey"] = run["schedule"].pop("lr"), run["augment"].pop("gray")
     torch.save({**state, "run": json.dumps(run)}, tmp_path / STATE)
     assert loop.train(recipe, tmp_path, workers=0) == finished
     with pytest.raises(ValueError, match=r"other settings \(augment\)"):
-        loop.train(replace(recipe, augment=replace(recipe.augment, grey=1)), tmp_path)
+        loop.train(replace(recipe, augment=replace(recipe.augment, gray=1)), tmp_path)
 
 
 def test_two_processes_share_the_work(clips, tmp_path):
@@ -146,7 +147,7 @@ def test_the_papers_recipe_trains(clips, tmp_path):
     )
     loop.train(recipe, tmp_path, workers=0)
     network = load_checkpoint(tmp_path / BEST)
-    assert network.settings["learn_every"] == 0 and network.framing.aspect_power == 1
+    assert network.settings["template_interval"] == 0 and network.crop_spec.aspect_power == 1
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED_RECIPES.glob("*.toml")), ids=lambda path: path.stem)
@@ -159,11 +160,11 @@ def test_shipped_recipes_read_the_same_as_windows_saves_them(path, tmp_path):
     ("text", "cause"),
     [
         ("pears = 3", "`pears` is not a setting"),
-        ('pairs = "many"', "`pairs` must be of type int"),
-        ("pairs = 0", "1 or more"),
+        ('pairs = "many"', "`pairs`: Input should be a valid integer"),
+        ("pairs = 0", "greater than 0"),
         ("pairs = ", "line 1"),
-        ("[schedule]\nrate = -1", "`rate`"),
-        ("[augment]\ngrey = 15", "`grey`"),
+        ("[schedule]\nlr = -1", "`schedule.lr`"),
+        ("[augment]\ngray = 15", "`gray`"),
         ('[[sources]]\nformat = "voc"', "path"),
         ('start = "random"\n[[sources]]\nformat = "voc"\npath = "nowhere"', "nowhere"),
         ('start = "bundled"\n[tracking]\nlost = 1\n[[sources]]\nformat = "voc"\npath = "."', "`lost` is not"),
@@ -171,7 +172,7 @@ def test_shipped_recipes_read_the_same_as_windows_saves_them(path, tmp_path):
             'start = "bundled"\n[tracking]\nlost_below = "low"\n[[sources]]\nformat = "voc"\npath = "."',
             "lost_below must be",
         ),
-        ("[schedule]\nfrozen = [1]", "list of strings"),
+        ("[schedule]\nfrozen = [1]", "valid string"),
         (
             'start = "bundled"\nfamily = "siamfc"\n[[sources]]\nformat = "voc"\npath = "."',
             "`family` is siamfc",

@@ -43,8 +43,8 @@ def test_a_picture_of_the_users_is_refused_before_the_timing(siamedge, tmp_path,
     assert "photo.png exists" in siamedge.fails("bench", "--plot", "photo.png")
 
 
-def test_a_back_end_that_cannot_run_is_an_error(siamedge, monkeypatch):
+def test_a_backend_that_cannot_run_is_an_error(siamedge, monkeypatch):
     monkeypatch.setattr("siamedge.benchmarks.speed.variants.available_backends", lambda _: [])
     monkeypatch.setattr("siamedge.benchmarks.speed.variants.gpu_present", lambda: False)
     monkeypatch.setattr("siamedge.benchmarks.speed.variants.BUNDLED_MODEL", None)
-    assert "no back end is installed" in siamedge.fails("bench")
+    assert "no backend is installed" in siamedge.fails("bench")

@@ -10,7 +10,7 @@ from dataclasses import replace
 import cv2
 import pytest
 
-from siamedge.benchmarks.entrants import distinct_names, model_entrants
+from siamedge.benchmarks.trackers import distinct_names, model_tracker_specs
 from siamedge.model_writer import save_model
 from siamedge.runtime.model import load_model
 from tests.video_support.footage import panning, write_images, write_rows, write_sequence
@@ -150,21 +150,28 @@ def test_engines_are_never_scored_on_the_cpu_unasked(tmp_path):
     model = load_model()
     files = {name: model.read(name) for name in model.digests}
     save_model(tmp_path, replace(model.spec, engine={"gpu": "another"}), {**files, "search.engine": b""})
-    assert model_entrants([tmp_path], "auto", 1)[0].backend == "tensorrt"
+    assert model_tracker_specs([tmp_path], "auto", 1)[0].backend == "tensorrt"
 
 
-def test_grey_scores_what_grey_footage_would(siamedge, tmp_path):
+def test_a_setting_changes_the_results_and_where_they_are_cached(siamedge, data):
+    plain, changed = (
+        json.loads(siamedge(*RUN, *words))["trackers"]["siamedge"] for words in ([], ["--set", "size_lr=0"])
+    )
+    assert plain["results"] != changed["results"] and plain["by_sequence"] != changed["by_sequence"]
+
+
+def test_gray_scores_what_gray_footage_would(siamedge, tmp_path):
     frames, boxes = panning(4)
     for name, pictures in {
         "data": frames,
         "dull": [cv2.cvtColor(f, cv2.COLOR_BGR2GRAY) for f in frames],
     }.items():
         write_rows(write_images(tmp_path / name / "a", pictures, "{}.png") / "groundtruth.txt", boxes)
-    colour, grey, dull = (
-        json.loads(siamedge(*words))["ao"] for words in (RUN, (*RUN, "--grey"), ("eval", "dull", *RUN[2:]))
+    color, gray, dull = (
+        json.loads(siamedge(*words))["ao"] for words in (RUN, (*RUN, "--gray"), ("eval", "dull", *RUN[2:]))
     )
-    assert colour != grey == dull
-    assert "only reads files" in siamedge.fails(*RUN, "--grey", "--results", "data")
+    assert color != gray == dull
+    assert "only reads files" in siamedge.fails(*RUN, "--gray", "--results", "data")
 
 
 def test_workers_end_when_the_run_is_killed(tmp_path):
@@ -205,7 +212,7 @@ def test_a_test_set_gives_an_archive_for_its_server(siamedge, tmp_path):
     for words in (["--overwrite"], []):
         siamedge(*RUN, "--out", "out", *words)
     assert zipfile.is_zipfile(mine)
-    write_sequence(tmp_path / "data/labelled")
+    write_sequence(tmp_path / "data/labeled")
     assert "name one split" in siamedge.fails(*RUN)
 
 

@@ -10,7 +10,7 @@ from siamedge.models.anchorfree.network import AnchorFreeNetwork, CascadeStage
 from siamedge.models.layers import depthwise_xcorr
 from siamedge.runtime.decoders import decoder_for
 from siamedge.runtime.decoders.anchorfree import DISTANCE_UNIT
-from siamedge.runtime.decoders.base import Sighting
+from siamedge.runtime.decoders.base import Candidate
 from siamedge.runtime.geometry import Window
 from siamedge.runtime.model import load_model
 
@@ -46,7 +46,7 @@ def test_the_cascade_has_the_depth_asked_for(cascade):
     assert network.search(images, kernels).shape == (2, 5, 14, 14)
 
 
-def test_each_branch_is_normalised_at_run_time_as_it_was_in_training():
+def test_each_branch_is_normalized_at_run_time_as_it_was_in_training():
     torch.manual_seed(0)
     norm, batches = TwinNorm(3), {True: torch.randn(8, 3, 8, 8) * 3 + 2, False: torch.randn(8, 3, 8, 8)}
     for _ in range(300):
@@ -95,6 +95,6 @@ def test_an_empty_or_distant_box_keeps_the_loss_finite(loss, corners):
 def test_the_decoder_reads_maps_as_the_loss_does():
     window, truth = Window(300, 200, 224, 56), (307, 196.25, 74, 21.5)
     seen = decoder_for(load_model().spec).decode(
-        perfect_maps(CORNERS).numpy(), [window], Sighting(*truth, 1), True
+        perfect_maps(CORNERS).numpy(), [window], Candidate(*truth, 1), True
     )
     np.testing.assert_allclose(seen[:4], truth, atol=1e-3)

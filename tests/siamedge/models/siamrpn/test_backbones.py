@@ -8,7 +8,7 @@ from siamedge.models.families import build_network
 from siamedge.models.siamrpn.backbones import ResNet50
 
 
-def test_imagenet_weights_see_normalised_rgb(tmp_path, monkeypatch):
+def test_imagenet_weights_see_normalized_rgb(tmp_path, monkeypatch):
     torch.manual_seed(0)
     backbone = ResNet50(1).eval()
     weights = {

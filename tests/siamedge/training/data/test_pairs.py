@@ -4,18 +4,18 @@ import cv2
 import numpy as np
 import pytest
 
-from siamedge.runtime.framing import Framing
+from siamedge.runtime.crop_spec import CropSpec
 from siamedge.runtime.geometry import iou
-from siamedge.training.data.library import Library
-from siamedge.training.data.pairs import PairMaker, PairOptions
+from siamedge.training.data.pairs import AugmentConfig, PairMaker
+from siamedge.training.data.pool import ObjectPool
 from siamedge.training.data.sources import Source
 
-FRAMING = Framing(64, 128, aspect_power=0.25, min_side=32)
-CLEAN = PairOptions(parts=0, regions=0, tiny=0, absent=0, occluded=0, lookalikes=0, grey=0, degraded=0)
+CROP_SPEC = CropSpec(64, 128, aspect_power=0.25, min_side=32)
+CLEAN = AugmentConfig(parts=0, regions=0, tiny=0, absent=0, occluded=0, lookalikes=0, gray=0, degraded=0)
 
 
 @pytest.fixture
-def library(tmp_path):
+def pool(tmp_path):
     """White ellipses on black, with masks, beside plain black pictures that serve as backgrounds."""
     for folder in ("images", "masks"):
         (tmp_path / folder).mkdir()
@@ -23,39 +23,39 @@ def library(tmp_path):
         mask = cv2.ellipse(np.zeros((400, 400), np.uint8), (40 + index, 45), radii, 0, 0, 360, 255, -1)
         for folder in ("images", "masks"):
             cv2.imwrite(str(tmp_path / folder / f"{index}.png"), mask)
-    return Library([Source("masks", str(tmp_path / "images"), str(tmp_path / "masks"))])
+    return ObjectPool([Source("masks", str(tmp_path / "images"), str(tmp_path / "masks"))])
 
 
 @pytest.mark.parametrize("composed", [0, 1])
-def test_the_label_is_where_the_object_is(library, composed):
-    maker, errors, overlaps = PairMaker(library, FRAMING, replace(CLEAN, composed=composed)), [], []
+def test_the_label_is_where_the_object_is(pool, composed):
+    maker, errors, overlaps = PairMaker(pool, CROP_SPEC, replace(CLEAN, composed=composed)), [], []
     for seed in range(80):
         _, search, corners, _ = maker.make(seed)
-        grey = search.sum(2)
-        x, y, w, h = cv2.boundingRect((grey > (grey.min() + grey.max()) / 2).view(np.uint8))
+        gray = search.sum(2)
+        x, y, w, h = cv2.boundingRect((gray > (gray.min() + gray.max()) / 2).view(np.uint8))
         errors.append(np.array([x + w / 2, y + h / 2]) - (corners[:2] + corners[2:]) / 2)
         overlaps.append(iou((x, y, w, h), [*corners[:2], *(corners[2:] - corners[:2])]))
     assert np.median(overlaps) > 0.85
     assert np.abs(np.median(errors, axis=0)).max() < 0.35
 
 
-def test_misjudged_pairs_show_the_target_further_out_and_more_distorted(library):
+def test_misjudged_pairs_show_the_target_further_out_and_more_distorted(pool):
     def extremes(share):
-        maker = PairMaker(library, FRAMING, replace(CLEAN, misjudged=share, pose=0, turned=0, composed=0))
+        maker = PairMaker(pool, CROP_SPEC, replace(CLEAN, misjudged=share, pose=0, turned=0, composed=0))
         corners = np.array([maker.make(seed).corners for seed in range(150)])
-        centres, sizes = (corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]
-        return np.abs(centres / FRAMING.search_size - 0.5).max(), np.log(sizes[:, 0] / sizes[:, 1]).std()
+        centers, sizes = (corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]
+        return np.abs(centers / CROP_SPEC.search_size - 0.5).max(), np.log(sizes[:, 0] / sizes[:, 1]).std()
 
     (usual_shift, usual_distortion), (shift, distortion) = extremes(0), extremes(1)
     assert usual_shift <= CLEAN.shift < 0.4 < shift < 0.5
     assert distortion > 2 * usual_distortion
 
 
-def test_pairs_are_seeded_and_well_formed(library):
-    maker = PairMaker(library, FRAMING, PairOptions())
+def test_pairs_are_seeded_and_well_formed(pool):
+    maker = PairMaker(pool, CROP_SPEC, AugmentConfig())
     pairs = [maker.make(seed) for seed in range(400)]
     assert all(np.array_equal(a, b) for a, b in zip(pairs[7], maker.make(7), strict=True))
     assert {(pair.template.shape, pair.search.shape) for pair in pairs} == {((64, 64, 3), (128, 128, 3))}
     corners = np.array([pair.corners for pair in pairs])
     assert np.isfinite(corners).all() and (corners[:, 2:] > corners[:, :2]).all()
-    assert np.mean([not pair.present for pair in pairs]) == pytest.approx(PairOptions().absent, abs=0.05)
+    assert np.mean([not pair.present for pair in pairs]) == pytest.approx(AugmentConfig().absent, abs=0.05)

@@ -20,7 +20,7 @@ _LARGE_SHARE = 0.3  # of a still's area: past this, the padding around the pictu
 
 
 class Subject(NamedTuple):
-    """One labelled object in one picture."""
+    """One labeled object in one picture."""
 
     store: Store
     row: int
@@ -53,7 +53,7 @@ class Subject(NamedTuple):
         return self.box[2] * self.box[3] > _LARGE_SHARE * width * height
 
 
-class Library:
+class ObjectPool:
     def __init__(self, sources: Sequence[Source]) -> None:
         self._stores = [Store(source) for source in sources]
         self._weights = [source.weight for source in sources]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from siamedge.calib.equalise import equalise
+from siamedge.calib.equalize import equalize
 from siamedge.calib.graph import layers
 from siamedge.calib.ranges import measure_ranges
 from siamedge.calib.running import open_graph
@@ -12,7 +12,7 @@ from siamedge.calib.running import open_graph
 def test_any_gains_leave_the_outputs_as_they_were(graphs, crops, branch, seed):
     graph, feeds, random = graphs[branch], crops[branch][:2], np.random.default_rng(seed)
     widths = {layer.source: layer.weights.shape[1] * layer.groups for layer in layers(graph.graph).values()}
-    balanced, gains = equalise(graph, {name: random.uniform(0.1, 9, width) for name, width in widths.items()})
+    balanced, gains = equalize(graph, {name: random.uniform(0.1, 9, width) for name, width in widths.items()})
     assert max(gain.max() for gain in gains.values()) > 10
     for feed in feeds:
         np.testing.assert_allclose(open_graph(balanced)(feed), open_graph(graph)(feed), atol=1e-3)
@@ -22,7 +22,7 @@ def test_channels_come_out_even(graphs, crops):
     graph, feeds = graphs["search"], crops["search"]
     tensors = [layer.source for layer in layers(graph.graph).values() if layer.groups > 1]
     before = measure_ranges(graph, tensors, feeds).peaks
-    after = measure_ranges(equalise(graph, before)[0], tensors, feeds).peaks
+    after = measure_ranges(equalize(graph, before)[0], tensors, feeds).peaks
 
     def used_share(peaks):
         return np.mean([np.median(own) / own.max() for own in peaks.values()])

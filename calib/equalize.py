@@ -1,4 +1,4 @@
-"""Even out the channels of each tensor that is to be quantised, without changing what the graph computes.
+"""Even out the channels of each tensor that is to be quantized, without changing what the graph computes.
 
 An INT8 tensor has one scale, so a channel with a hundredth of the widest one's range keeps one level. Each
 channel is multiplied by a gain where it is made, and the convolutions that read it divide the gain out.
@@ -74,7 +74,7 @@ class _Ties:
                 self._tie(channel, _FIXED)
 
 
-def equalise(
+def equalize(
     model: onnx.ModelProto, peaks: Mapping[str, np.ndarray]
 ) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
     """The balanced model, and the gains of the tensors whose channels' peaks are given."""

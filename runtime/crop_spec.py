@@ -3,10 +3,12 @@
 import math
 from typing import NamedTuple
 
-from .geometry import Colour, Window
+from .geometry import Color, Window
 
 
-class Framing(NamedTuple):
+class CropSpec(NamedTuple):
+    """Maps a box, given by its center and size, to the windows of its template (z) and search (x) crops."""
+
     template_size: int  # px
     search_size: int  # px
     context: float = 0.5  # SiamFC's margin: this share of (w + h) is added to each side's length
@@ -20,10 +22,10 @@ class Framing(NamedTuple):
         side = math.sqrt((w + margin) * (h + margin))
         return max(side * stretch, self.min_side), max(side / stretch, self.min_side)
 
-    def template_window(self, cx: float, cy: float, w: float, h: float, fill: Colour | None = None) -> Window:
+    def template_window(self, cx: float, cy: float, w: float, h: float, fill: Color | None = None) -> Window:
         return Window(cx, cy, *self.template_sides(w, h), fill)
 
-    def search_window(self, cx: float, cy: float, w: float, h: float, fill: Colour | None = None) -> Window:
+    def search_window(self, cx: float, cy: float, w: float, h: float, fill: Color | None = None) -> Window:
         width, height = self.template_sides(w, h)
         ratio = self.search_size / self.template_size
         return Window(cx, cy, width * ratio, height * ratio, fill)

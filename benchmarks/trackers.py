@@ -31,14 +31,14 @@ TrackerMaker = Callable[[], SingleTracker]
 
 
 @dataclass(frozen=True)
-class ModelEntrant:
+class ModelTrackerSpec:
     name: str
     model: Model = field(hash=False)
     backend: str
     threads: int = 1
 
     def open(self, stack: ExitStack) -> TrackerMaker:
-        """A maker of trackers, which share one back end for as long as `stack` is open."""
+        """A maker of trackers, which share one backend for as long as `stack` is open."""
         backend = open_backend(self.model, self.backend, self.threads)
         stack.callback(backend.close)
         return lambda: runtime.Tracker(backend=backend)
@@ -58,7 +58,7 @@ class ModelEntrant:
 
 
 @dataclass(frozen=True)
-class OpenCVEntrant:
+class OpenCVTrackerSpec:
     kind: str  # as in cv2.Tracker<kind>
     files: tuple[tuple[str, Path], ...] = ()  # parameter names and model files
     threads: int = 1
@@ -77,16 +77,16 @@ class OpenCVEntrant:
         return [self.name, self.threads, contents_digest(path for _, path in self.files)]
 
 
-Entrant = ModelEntrant | OpenCVEntrant
+TrackerSpec = ModelTrackerSpec | OpenCVTrackerSpec
 
 
 class _OpenCVTracker:
-    def __init__(self, entrant: OpenCVEntrant) -> None:
-        self._name = entrant.name
-        parameters = getattr(cv2, f"Tracker{entrant.kind}_Params")()
-        for name, path in entrant.files:
+    def __init__(self, tracker_spec: OpenCVTrackerSpec) -> None:
+        self._name = tracker_spec.name
+        parameters = getattr(cv2, f"Tracker{tracker_spec.kind}_Params")()
+        for name, path in tracker_spec.files:
             setattr(parameters, name, str(path))
-        self._tracker = self._call(getattr(cv2, f"Tracker{entrant.kind}_create"), parameters)
+        self._tracker = self._call(getattr(cv2, f"Tracker{tracker_spec.kind}_create"), parameters)
 
     @property
     def score(self) -> float:
@@ -113,13 +113,13 @@ def nanotrack_files(peers: Path) -> tuple[Path, Path] | None:
     return next((pair for pair in pairs if pair[1].is_file()), None)
 
 
-def find_peers(peers: Path, threads: int = 1) -> list[OpenCVEntrant]:
+def find_peers(peers: Path, threads: int = 1) -> list[OpenCVTrackerSpec]:
     """Those of OpenCV's network trackers whose files lie under `peers`."""
     found = []
     if (nano := nanotrack_files(peers)) and hasattr(cv2, "TrackerNano_create"):
-        found.append(OpenCVEntrant("Nano", (("backbone", nano[0]), ("neckhead", nano[1])), threads))
+        found.append(OpenCVTrackerSpec("Nano", (("backbone", nano[0]), ("neckhead", nano[1])), threads))
     if (vit := sorted(peers.rglob("*[vV]it[tT]rack*.onnx"))) and hasattr(cv2, "TrackerVit_create"):
-        found.append(OpenCVEntrant("Vit", (("net", vit[0]),), threads))
+        found.append(OpenCVTrackerSpec("Vit", (("net", vit[0]),), threads))
     if not found:
         raise ValueError(
             f"{peers} holds no peer that this OpenCV runs: expected NanoTrack v2's "
@@ -128,21 +128,23 @@ def find_peers(peers: Path, threads: int = 1) -> list[OpenCVEntrant]:
     return found
 
 
-def classic_peers(threads: int = 1) -> list[OpenCVEntrant]:
+def classic_peers(threads: int = 1) -> list[OpenCVTrackerSpec]:
     """Those of OpenCV's trackers that need no files, and that this build has."""
     kinds = [kind for kind in ("CSRT", "KCF", "MIL") if hasattr(cv2, f"Tracker{kind}_create")]
-    return [OpenCVEntrant(kind, threads=threads) for kind in kinds]
+    return [OpenCVTrackerSpec(kind, threads=threads) for kind in kinds]
 
 
 def model_name(model: Model) -> str:
     return "siamedge" if model.folder == BUNDLED_MODEL else model.folder.resolve().name
 
 
-def model_entrants(folders: Iterable[Path | None], backend: str, threads: int) -> list[ModelEntrant]:
+def model_tracker_specs(
+    folders: Iterable[Path | None], backend: str, threads: int, config: runtime.TrackerConfig | None = None
+) -> list[ModelTrackerSpec]:
     """None stands for the bundled model. "auto" is settled here, so that results record what really ran."""
-    models = [load_model(folder) for folder in folders]
+    models = [load_model(folder).with_config(config or runtime.TrackerConfig()) for folder in folders]
     return [
-        ModelEntrant(name, model, fastest_backend(model) if backend == "auto" else backend, threads)
+        ModelTrackerSpec(name, model, fastest_backend(model) if backend == "auto" else backend, threads)
         for name, model in zip(distinct_names([model_name(model) for model in models]), models, strict=True)
     ]
 
