@@ -6,6 +6,11 @@ from numpy.typing import ArrayLike
 from siamedge.runtime.geometry import iou
 
 OVERLAP_THRESHOLDS = np.linspace(0, 1, 21)
+OFF_TARGET, ON_TARGET = 0.1, 0.5  # IoU: under the first, and from the second up
+
+
+def mean_or_none(values: np.ndarray | list) -> float | None:
+    return float(np.mean(values)) if len(values) else None
 
 
 def success_curve(overlaps: np.ndarray) -> np.ndarray:

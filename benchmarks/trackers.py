@@ -1,9 +1,10 @@
 """The trackers that can be scored or timed: our models, and OpenCV's for comparison."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ import cv2
 import numpy as np
 
 from siamedge import runtime
+from siamedge.datasets.pixels import to_8_bits
 from siamedge.files import code_digest, contents_digest
 from siamedge.runtime.backends import fastest_backend, open_backend
 from siamedge.runtime.geometry import Box
@@ -27,6 +29,13 @@ class SingleTracker(Protocol):
     def update(self, frame: np.ndarray) -> tuple[bool, Box]: ...
 
 
+class ManyTracker(Protocol):
+    @property
+    def scores(self) -> Mapping[int, float]: ...
+    def add(self, frame: np.ndarray, box: Box) -> int: ...
+    def update(self, frame: np.ndarray) -> Mapping[int, tuple[bool, Box]]: ...
+
+
 TrackerMaker = Callable[[], SingleTracker]
 
 
@@ -39,9 +48,15 @@ class ModelTrackerSpec:
 
     def open(self, stack: ExitStack) -> TrackerMaker:
         """A maker of trackers, which share one backend for as long as `stack` is open."""
+        return partial(runtime.Tracker, **self._shared(stack))
+
+    def open_many(self, stack: ExitStack) -> Callable[[], ManyTracker]:
+        return partial(runtime.MultiTracker, **self._shared(stack))
+
+    def _shared(self, stack: ExitStack) -> dict[str, Any]:
         backend = open_backend(self.model, self.backend, self.threads)
         stack.callback(backend.close)
-        return lambda: runtime.Tracker(backend=backend)
+        return {"backend": backend}
 
     def fingerprint(self) -> list[Any]:
         """All that decides its boxes, the tracking code included."""
@@ -73,6 +88,9 @@ class OpenCVTrackerSpec:
         cv2.setNumThreads(self.threads)
         return lambda: _OpenCVTracker(self)
 
+    def open_many(self, stack: ExitStack) -> Callable[[], ManyTracker]:
+        return partial(_OneForEach, self.open(stack))
+
     def fingerprint(self) -> list[Any]:
         return [self.name, self.threads, contents_digest(path for _, path in self.files)]
 
@@ -94,16 +112,36 @@ class _OpenCVTracker:
 
     def init(self, frame: np.ndarray, box: Box) -> None:
         x, y, width, height = map(round, box)  # OpenCV takes whole pixels only
-        self._call(self._tracker.init, frame, (x, y, max(width, 1), max(height, 1)))
+        self._call(self._tracker.init, to_8_bits(frame), (x, y, max(width, 1), max(height, 1)))
 
     def update(self, frame: np.ndarray) -> tuple[bool, Box]:
-        return self._call(self._tracker.update, frame)
+        return self._call(self._tracker.update, to_8_bits(frame))
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return function(*arguments)
         except cv2.error as error:
             raise ValueError(f"{self._name} failed: {error}") from None
+
+
+class _OneForEach:
+    """Many targets, for trackers that know nothing of one another."""
+
+    def __init__(self, make: TrackerMaker) -> None:
+        self._make = make
+        self._trackers: list[SingleTracker] = []
+
+    @property
+    def scores(self) -> dict[int, float]:
+        return {number: tracker.score for number, tracker in enumerate(self._trackers)}
+
+    def add(self, frame: np.ndarray, box: Box) -> int:
+        self._trackers.append(self._make())
+        self._trackers[-1].init(frame, box)
+        return len(self._trackers) - 1
+
+    def update(self, frame: np.ndarray) -> dict[int, tuple[bool, Box]]:
+        return {number: tracker.update(frame) for number, tracker in enumerate(self._trackers)}
 
 
 def nanotrack_files(peers: Path) -> tuple[Path, Path] | None:

@@ -19,10 +19,16 @@ class Window(NamedTuple):
     fill: Color | None = None  # what lies outside the frame; None repeats the frame's edge
 
 
+def intersection(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """The area that (..., 4) boxes as x, y, w, h share."""
+    a, b = np.asarray(first, float), np.asarray(second, float)
+    sides = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    return sides.clip(0).prod(-1)
+
+
 def iou(first: ArrayLike, second: ArrayLike) -> np.ndarray:
     """Intersection over union of (..., 4) boxes as x, y, w, h. It is 0 where either is empty or NaN."""
     a, b = np.asarray(first, float), np.asarray(second, float)
-    sides = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    shared = sides.clip(0).prod(-1)
+    shared = intersection(a, b)
     union = a[..., 2:].prod(-1) + b[..., 2:].prod(-1) - shared
     return np.divide(shared, union, out=np.zeros_like(shared), where=shared > 0).clip(max=1)

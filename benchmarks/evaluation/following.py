@@ -1,20 +1,23 @@
 """Lead trackers through one sequence, all from one decode of each frame."""
 
+import logging
 import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import cv2
 import numpy as np
 
 from siamedge.benchmarks.trackers import SingleTracker
 from siamedge.datasets import Sequence
+from siamedge.datasets.pixels import without_color
 
 from .overlap import overlaps_in_frame
 from .records import FAILED, STARTED, TRACKED, Protocol, Run
 
 RESTART_DELAY = 5  # frames
+
+_log = logging.getLogger(__name__)
 
 
 def follow(
@@ -38,17 +41,16 @@ def follow(
 
 def viewed_frames(sequence: Sequence, gray: bool) -> Iterator[np.ndarray]:
     for frame in sequence.frames():
-        if gray and frame.ndim == 3:  # still three channels, which OpenCV's trackers need
-            frame = cv2.cvtColor(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
-        yield frame
+        yield without_color(frame) if gray and frame.ndim == 3 else frame
 
 
 @contextmanager
-def naming_frame(sequence: Sequence, index: int) -> Iterator[None]:
+def naming_frame(sequence: Sequence, index: int) -> Iterator[str]:
+    place = f"{sequence.name}, frame {index + 1}"
     try:
-        yield
+        yield place
     except ValueError as error:
-        raise ValueError(f"{sequence.name}, frame {index + 1}: {error}") from None
+        raise ValueError(f"{place}: {error}") from None
 
 
 def start_shifts(name: str, starts: int) -> np.ndarray:
@@ -57,6 +59,35 @@ def start_shifts(name: str, starts: int) -> np.ndarray:
     if starts > 1:
         shifts[:, :2] = np.random.default_rng(zlib.crc32(name.encode())).uniform(-0.7, 0.7, (starts, 2))
     return shifts
+
+
+class SegmentRun:
+    """One tracker from one start. It fills in its rows of the sequence's `Run`, a row for each step."""
+
+    def __init__(self, tracker: SingleTracker, run: Run, name: str, box: np.ndarray) -> None:
+        self._tracker, self._run, self._row, self._started = tracker, run, run.segments[name].start, False
+        run.boxes[self._row] = box
+
+    def step(self, frame: np.ndarray, place: str) -> None:
+        """`place` names the frame in a warning."""
+        run, row, began = self._run, self._row, time.perf_counter()
+        assert run.found is not None
+        self._row += 1
+        if run.states[row] == STARTED:
+            self._start(frame, row, place)
+        elif self._started:
+            run.found[row], run.boxes[row] = self._tracker.update(frame)
+            run.seconds[row], run.confidence[row] = time.perf_counter() - began, self._tracker.score
+
+    def _start(self, frame: np.ndarray, row: int, place: str) -> None:
+        try:
+            self._tracker.init(frame, tuple(self._run.boxes[row].tolist()))
+            self._started = True
+        except ValueError as error:
+            # Data sets have slivers where a target leaves. Only a bad first box points to bad labels.
+            if not row:
+                raise
+            _log.warning("%s: %s; that run counts as missed", place, error)
 
 
 class _SequenceRun:

@@ -3,29 +3,24 @@
 A sequence's runs are kept end to end in one `Run`, whose `frames` says which frame each row is.
 """
 
-import logging
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import islice
 
 import numpy as np
 
-from siamedge.benchmarks.metrics import OVERLAP_THRESHOLDS, success_curve
-from siamedge.benchmarks.trackers import SingleTracker, TrackerMaker
+from siamedge.benchmarks.metrics import OFF_TARGET, ON_TARGET, OVERLAP_THRESHOLDS, mean_or_none, success_curve
+from siamedge.benchmarks.trackers import TrackerMaker
 from siamedge.datasets import Sequence
 from siamedge.runtime.geometry import iou
 
-from .following import naming_frame, start_shifts, viewed_frames
+from .following import SegmentRun, naming_frame, start_shifts, viewed_frames
 from .records import STARTED, TRACKED, Run, Score
 from .spool import Spool
 
 START_EVERY = 100  # frames with a visible target
 RUN_LENGTH = 300  # frames at most, with the start
-OFF_TARGET, ON_TARGET = 0.1, 0.5  # IoU: under the first, and from the second up
 _SCORE_BINS = 10
-
-_log = logging.getLogger(__name__)
 
 
 def plan(truth: np.ndarray) -> list[range]:
@@ -38,10 +33,7 @@ def plan(truth: np.ndarray) -> list[range]:
 
 
 def blank_run(spans: list[range]) -> Run:
-    run = Run.blank(sum(map(len, spans)))
-    run.frames, run.found = np.concatenate(spans), np.zeros(len(run.boxes), bool)
-    run.states[:] = [TRACKED if index else STARTED for span in spans for index in range(len(span))]
-    return run
+    return Run.of_segments({str(span[0]): span for span in spans})
 
 
 def follow(
@@ -58,22 +50,21 @@ def follow(
     """
     spans, shifts = plan(sequence.boxes[:length]), start_shifts(sequence.name, starts)
     results = [[blank_run(spans) for _ in shifts] for _ in makers]
-    first_rows = np.cumsum([0, *map(len, spans)]).tolist()
 
-    def segments(number: int) -> list[_SegmentRun]:
+    def segments(start: int) -> list[SegmentRun]:
         return [
-            _SegmentRun(make(), run, first_rows[number], sequence, shift)
+            SegmentRun(make(), run, str(start), sequence.boxes[start] + shift)
             for make, runs in zip(makers, results, strict=True)
             for run, shift in zip(runs, shifts, strict=True)
         ]
 
-    running: dict[int, list[_SegmentRun]] = {}
+    running: dict[int, list[SegmentRun]] = {}
     for number, index, frame in _schedule(spans, islice(viewed_frames(sequence, gray), length)):
         if index == spans[number][0]:
-            running[number] = segments(number)
-        with naming_frame(sequence, index):
+            running[number] = segments(index)
+        with naming_frame(sequence, index) as place:
             for segment in running[number]:
-                segment.step(index, frame)
+                segment.step(frame, place)
         if index == spans[number][-1]:
             del running[number]
     return results
@@ -99,37 +90,6 @@ def _schedule(spans: list[range], frames: Iterator[np.ndarray]) -> Iterator[tupl
                     del waiting[number]
 
 
-class _SegmentRun:
-    """One tracker on one run. It fills in its rows of the sequence's `Run`."""
-
-    def __init__(
-        self, tracker: SingleTracker, run: Run, row: int, sequence: Sequence, shift: np.ndarray
-    ) -> None:
-        self.tracker, self.run, self.row, self.sequence, self.shift = tracker, run, row, sequence, shift
-        self.started = False
-
-    def step(self, index: int, frame: np.ndarray) -> None:
-        run, row, began = self.run, self.row, time.perf_counter()
-        assert run.found is not None
-        self.row += 1
-        if run.states[row] == STARTED:
-            run.boxes[row] = self.sequence.boxes[index] + self.shift
-            self._start(index, frame, row)
-        elif self.started:
-            run.found[row], run.boxes[row] = self.tracker.update(frame)
-            run.seconds[row], run.confidence[row] = time.perf_counter() - began, self.tracker.score
-
-    def _start(self, index: int, frame: np.ndarray, row: int) -> None:
-        try:
-            self.tracker.init(frame, tuple(self.run.boxes[row].tolist()))
-            self.started = True
-        except ValueError as error:
-            # Data sets have slivers where a target leaves. Only a bad first box points to bad labels.
-            if not row:
-                raise
-            _log.warning("%s, frame %d: %s; that run counts as missed", self.sequence.name, index + 1, error)
-
-
 def score(sequences: list[Sequence], results: list[list[Run]]) -> Score:
     """Each sequence's runs are pooled, and then the sequences averaged. Only the AUC counts start frames."""
     curves, wrongly_found, found_on_target, updates = [], [], [], []
@@ -143,14 +103,14 @@ def score(sequences: list[Sequence], results: list[list[Run]]) -> Score:
         overlaps = iou(np.where(tracked[:, None], boxes, truth), truth)
         curves.append(success_curve(overlaps[~np.isnan(truth[:, 0])]))
         overlaps, found, scores = overlaps[tracked], found[tracked], scores[tracked]
-        wrongly_found.append(_mean(overlaps[found] < OFF_TARGET))
-        found_on_target.append(_mean(found[overlaps >= ON_TARGET]))
+        wrongly_found.append(mean_or_none(overlaps[found] < OFF_TARGET))
+        found_on_target.append(mean_or_none(found[overlaps >= ON_TARGET]))
         updates.append([scores, overlaps, found])
     return Score(
         {
             "auc": float(np.mean(curves)),
-            "wrongly_found": _mean([share for share in wrongly_found if share is not None]),
-            "found_on_target": _mean([share for share in found_on_target if share is not None]),
+            "wrongly_found": mean_or_none([share for share in wrongly_found if share is not None]),
+            "found_on_target": mean_or_none([share for share in found_on_target if share is not None]),
         },
         {sequence.name: curve.mean() for sequence, curve in zip(sequences, curves, strict=True)},
         {"success": (OVERLAP_THRESHOLDS, np.mean(curves, axis=0))},
@@ -172,15 +132,11 @@ def _calibration(
             "from": number / _SCORE_BINS,
             "to": (number + 1) / _SCORE_BINS,
             "frames": int(np.count_nonzero(inside)),
-            "mean_score": _mean(scores[inside]),
-            "on_target": _mean(overlaps[inside] >= ON_TARGET),
-            "off_target": _mean(overlaps[inside] < OFF_TARGET),
-            "found": _mean(found[inside]),
+            "mean_score": mean_or_none(scores[inside]),
+            "on_target": mean_or_none(overlaps[inside] >= ON_TARGET),
+            "off_target": mean_or_none(overlaps[inside] < OFF_TARGET),
+            "found": mean_or_none(found[inside]),
         }
         for number in range(_SCORE_BINS)
         for inside in [bins == number]
     ]
-
-
-def _mean(values: np.ndarray | list[float]) -> float | None:
-    return float(np.mean(values)) if len(values) else None

@@ -16,7 +16,13 @@ _CURVES = {  # the measure in the legend, and the axes' titles
     "expected_overlap": ("eao", "Sequence length (frames)", "Expected overlap"),
     "precision_recall": ("f_score", "Recall", "Precision"),
 }
-_HEADLINES = {"auc": "Success AUC", "eao": "EAO", "f_score": "F-score"}
+_HEADLINES = {
+    "auc": "Success AUC",
+    "eao": "EAO",
+    "f_score": "F-score",
+    "held": "Mishaps held through",
+    "followed": "People followed",
+}
 _WORST_SHOWN = 10
 
 

@@ -1,16 +1,16 @@
 """Each protocol's way of leading trackers through a sequence, and of scoring what they did."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from siamedge.benchmarks.trackers import TrackerMaker
 from siamedge.datasets import Sequence
 
-from . import following, long_term, multi_start, one_pass, resets
+from . import following, long_term, mishaps, multi_start, multi_target, one_pass, resets
 from .records import Protocol, Run, Score
 
 # (sequence, a maker for each tracker, starts, gray) to each tracker's runs
-Follower = Callable[[Sequence, list[TrackerMaker], int, bool], list[list[Run]]]
+Follower = Callable[[Sequence, list[Callable[[], Any]], int, bool], list[list[Run]]]
 
 
 class Procedure(NamedTuple):
@@ -18,6 +18,7 @@ class Procedure(NamedTuple):
     score: Callable[[list[Sequence], list[list[Run]]], Score]
     curves: tuple[str, ...]  # the names of those in its Score
     needs_first_box: bool = True
+    many_targets: bool = False  # whether its makers give a `ManyTracker`, rather than a `SingleTracker`
 
 
 def _from_first_frame(protocol: Protocol) -> Follower:
@@ -34,4 +35,8 @@ PROCEDURES: dict[Protocol, Procedure] = {
     "vot": Procedure(_from_first_frame("vot"), resets.score, ("expected_overlap",)),
     "long-term": Procedure(_from_first_frame("long-term"), long_term.score, ("precision_recall",)),
     "multi-start": Procedure(multi_start.follow, multi_start.score, ("success",), needs_first_box=False),
+    "mishaps": Procedure(mishaps.follow, mishaps.score, (), needs_first_box=False),
+    "multi-target": Procedure(
+        multi_target.follow, multi_target.score, (), needs_first_box=False, many_targets=True
+    ),
 }

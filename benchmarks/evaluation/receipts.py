@@ -97,7 +97,8 @@ def footage_stamp(sequence: Sequence) -> str:
     """Changes when any frame or label does. It also finds missing or miscounted images."""
     polygons = None if sequence.polygons is None else sequence.polygons.tolist()
     labels = [sequence.boxes.tolist(), polygons, sequence.layout, sequence.stated_size]
-    return _hash([labels, [file_state(path) for path in sequence.footage_files]])
+    files = [*sequence.footage_files, *(sequence.unrelated.footage_files if sequence.unrelated else [])]
+    return _hash([labels, sequence.people and file_digest(sequence.truth_file), list(map(file_state, files))])
 
 
 def _hash(facts: list[Any]) -> str:

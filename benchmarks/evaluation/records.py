@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-Protocol = Literal["ope", "vot", "long-term", "multi-start"]
+Protocol = Literal["ope", "vot", "long-term", "multi-start", "mishaps", "multi-target"]
 
 # VOT's files put one of the first three in place of a region.
 SKIPPED, STARTED, FAILED, TRACKED = 0, 1, 2, -1
@@ -21,7 +21,8 @@ class Run:
     seconds: np.ndarray  # (N,); NaN where unknown
     polygons: np.ndarray | None = None  # (N, 4, 2), from trackers that give rotated boxes
     origin: str = "the run"  # its file, for messages
-    # Multi-start keeps all of a sequence's runs end to end, so its N counts their rows.
+    # Some protocols start many times in a sequence. They keep these segments end to end, so N counts their rows.
+    segments: dict[str, slice] = field(default_factory=dict)  # each one's rows, by its name
     frames: np.ndarray | None = None  # (N,) the frame that each row is
     found: np.ndarray | None = None  # (N,) bool; with it, `confidence` is the score even of a lost target
 
@@ -29,6 +30,17 @@ class Run:
     def blank(cls, length: int) -> "Run":
         unknown = np.full(length, np.nan)
         return cls(np.full((length, 4), np.nan), np.full(length, SKIPPED), unknown, unknown.copy())
+
+    @classmethod
+    def of_segments(cls, spans: dict[str, range]) -> "Run":
+        """A blank run, from each segment's name and frames."""
+        edges = np.cumsum([0, *map(len, spans.values())]).tolist()
+        run = cls.blank(edges[-1])
+        run.segments = dict(zip(spans, map(slice, edges, edges[1:]), strict=True))
+        run.frames, run.found = np.concatenate(list(spans.values())), np.zeros(edges[-1], bool)
+        run.states[:] = TRACKED
+        run.states[edges[:-1]] = STARTED
+        return run
 
 
 @dataclass

@@ -4,7 +4,7 @@ import glob
 import logging
 import re
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +15,7 @@ from siamedge.datasets.layouts import OTB_TIGER1_SKIPPED
 from siamedge.datasets.rows import read_lines, read_rows, to_boxes, to_corners
 from siamedge.outputs import Outputs
 
-from . import multi_start
+from . import mishaps, multi_start, multi_target
 from .records import FAILED, SKIPPED, STARTED, TRACKED, Protocol, Run
 
 Toolkit = Literal["pysot", "got10k"]
@@ -25,14 +25,24 @@ _EXPERIMENTS = {
     "vot": "baseline",
     "long-term": "longterm",
     "multi-start": "multi-start",
+    "mishaps": "mishaps",
+    "multi-target": "multi-target",
 }
 _KINDS = {
     "ope": "one-pass results",
     "vot": "results with resets",
     "long-term": "long-term results",
     "multi-start": "multi-start results",
+    "mishaps": "results of mishaps",
+    "multi-target": "multi-target results",
 }
-_MULTI_START_HEADER = "start,frame,found,score,x,y,w,h"
+# The protocols whose runs have segments: the column that names a segment, and the rows that a sequence must have.
+_TABLES: dict[Protocol, tuple[str, Callable[[Sequence], Run]]] = {
+    "multi-start": ("start", lambda sequence: multi_start.blank_run(multi_start.plan(sequence.boxes))),
+    "mishaps": ("mishap", mishaps.blank_run),
+    "multi-target": ("id", multi_target.blank_run),
+}
+_COLUMNS = "frame,found,score,x,y,w,h"
 _OTB_CLIFBAR_ROWS = 329  # of 472 frames, in the results that OTB's authors published
 
 _log = logging.getLogger(__name__)
@@ -84,8 +94,8 @@ def write_runs(
     padding = OTB_TIGER1_SKIPPED if toolkit == "got10k" and _is_otb(sequence, "tiger1") else 0
     paths = result_paths(folder, sequence, len(runs), protocol, toolkit)
     for path, run in zip(paths, runs, strict=True):
-        if protocol == "multi-start":
-            write_lines(path, _multi_start_lines(run, sequence))
+        if protocol in _TABLES:
+            write_lines(path, _table_lines(run, sequence, protocol))
             continue
         lines = [
             ",".join(f"{value:.4f}" for value in box) if state == TRACKED or protocol == "ope" else str(state)
@@ -99,22 +109,21 @@ def write_runs(
     write_lines(_time_file(folder, paths[0]), (mark.join(f"{value:.8f}" for value in row) for row in seconds))
 
 
-def _multi_start_lines(run: Run, sequence: Sequence) -> list[str]:
+def _table_lines(run: Run, sequence: Sequence, protocol: Protocol) -> list[str]:
     assert run.found is not None
-    rows = zip(_starts_and_frames(run), run.found, run.confidence, run.boxes + sequence.offset, strict=True)
+    rows = zip(_segments_and_frames(run), run.found, run.confidence, run.boxes + sequence.offset, strict=True)
     return [
-        _MULTI_START_HEADER,
+        f"{_TABLES[protocol][0]},{_COLUMNS}",
         *(
-            f"{start},{frame},{found:d},{score:.6f}," + ",".join(f"{value:.4f}" for value in box)
-            for (start, frame), found, score, box in rows
+            f"{segment},{frame},{found:d},{score:.6f}," + ",".join(f"{value:.4f}" for value in box)
+            for (segment, frame), found, score, box in rows
         ),
     ]
 
 
-def _starts_and_frames(run: Run) -> np.ndarray:
+def _segments_and_frames(run: Run) -> list[tuple[str, int]]:
     assert run.frames is not None
-    started = run.states == STARTED
-    return np.column_stack([run.frames[started][started.cumsum() - 1], run.frames])
+    return [(name, frame) for name, rows in run.segments.items() for frame in run.frames[rows].tolist()]
 
 
 def submission_path(folder: Path) -> Path:
@@ -155,7 +164,7 @@ class _Finder:
         for name in names:
             if paths := self._repetitions(self.folder / _EXPERIMENTS[protocol], name):
                 return paths
-            if protocol == "multi-start":  # no other toolkit writes these, so they have one place
+            if protocol in _TABLES:  # no other toolkit writes these, so they have one place
                 continue
             if path := self._entry(self.folder, f"{name}.txt"):
                 return [path, *self._repetitions(self.folder / "starts", name)]
@@ -191,9 +200,7 @@ class _Finder:
 
 def _read_runs(folder: Path, paths: list[Path], sequence: Sequence, protocol: Protocol) -> list[Run]:
     runs = [
-        _read_multi_start(path, sequence)
-        if protocol == "multi-start"
-        else _read_run(path, sequence, protocol)
+        _read_table(path, sequence, protocol) if protocol in _TABLES else _read_run(path, sequence, protocol)
         for path in paths
     ]
     if (time_file := _time_file(folder, paths[0])).is_file():
@@ -203,28 +210,31 @@ def _read_runs(folder: Path, paths: list[Path], sequence: Sequence, protocol: Pr
     return runs
 
 
-def _read_multi_start(path: Path, sequence: Sequence) -> Run:
-    run = multi_start.blank_run(multi_start.plan(sequence.boxes))
+def _read_table(path: Path, sequence: Sequence, protocol: Protocol) -> Run:
+    segment_column, blank_run = _TABLES[protocol]
+    run, wanted = blank_run(sequence), f"{segment_column},{_COLUMNS}"
     header, *lines = [line for line in read_lines(path) if line.strip()] or [""]
-    if header.strip() != _MULTI_START_HEADER or len(lines) != len(run.boxes):
+    if header.strip() != wanted or len(lines) != len(run.boxes):
         raise ValueError(
-            f"{path} must have the header {_MULTI_START_HEADER} and then {len(run.boxes)} rows, one for each "
+            f"{path} must have the header {wanted} and then {len(run.boxes)} rows, one for each "
             f"frame of each run in {sequence.name}; found {header[:80]!r} and {len(lines)} rows"
         )
     try:
-        table = np.loadtxt(lines, delimiter=",", usecols=range(8), ndmin=2, comments=None)
+        table = np.loadtxt(lines, delimiter=",", usecols=range(1, 8), ndmin=2, comments=None)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-    expected = _starts_and_frames(run)
-    is_sound = (table[:, :2] == expected).all(1) & np.isin(table[:, 2], (0, 1)) & ~np.isinf(table).any(1)
+    expected = _segments_and_frames(run)
+    keys = zip((line.partition(",")[0].strip() for line in lines), table[:, 0], strict=True)
+    in_order = [key == due for key, due in zip(keys, expected, strict=True)]
+    is_sound = np.isin(table[:, 1], (0, 1)) & ~np.isinf(table).any(1) & in_order
     if not is_sound.all():
         row = is_sound.argmin()
         raise ValueError(
-            f"{path}, row {row + 1}: expected start {expected[row, 0]}, frame {expected[row, 1]}, 0 or 1, "
+            f"{path}, row {row + 1}: expected {segment_column} {expected[row][0]}, frame {expected[row][1]}, 0 or 1, "
             f"a score and a box; found {lines[row][:80]!r}"
         )
-    run.origin, run.found, run.confidence = str(path), table[:, 2] == 1, table[:, 3]
-    run.boxes = to_boxes(table[:, 4:].tolist()) - sequence.offset
+    run.origin, run.found, run.confidence = str(path), table[:, 1] == 1, table[:, 2]
+    run.boxes = to_boxes(table[:, 3:].tolist()) - sequence.offset
     return run
 
 

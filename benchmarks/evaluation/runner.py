@@ -4,14 +4,15 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 from tqdm import tqdm
 
-from siamedge.benchmarks.trackers import GPU_BACKENDS, ModelTrackerSpec, TrackerMaker, TrackerSpec
+from siamedge.benchmarks.trackers import GPU_BACKENDS, ModelTrackerSpec, TrackerSpec
 from siamedge.datasets import Sequence
 
 from .protocols import PROCEDURES
@@ -82,15 +83,17 @@ class _Worker:
 
     def __init__(self, stack: ExitStack) -> None:
         self.stack = stack
-        self.makers: dict[str, TrackerMaker] = {}
+        self.makers: dict[str, Callable[[], Any]] = {}
 
     def run(self, job: _Job) -> int:
         sequence, footage, result_folders, experiment = job
+        procedure = PROCEDURES[experiment.protocol]
         for tracker_spec in result_folders:
             if tracker_spec.name not in self.makers:
-                self.makers[tracker_spec.name] = tracker_spec.open(self.stack)
+                opener = tracker_spec.open_many if procedure.many_targets else tracker_spec.open
+                self.makers[tracker_spec.name] = opener(self.stack)
         makers = [self.makers[tracker_spec.name] for tracker_spec in result_folders]
-        results = PROCEDURES[experiment.protocol].follow(sequence, makers, experiment.starts, experiment.gray)
+        results = procedure.follow(sequence, makers, experiment.starts, experiment.gray)
         for result_folder, runs in zip(result_folders.values(), results, strict=True):
             result_folder.store(sequence, footage, runs)
         return len(sequence)

@@ -7,6 +7,7 @@ import numpy as np
 
 from siamedge.datasets import Sequence
 
+from .multi_target import arrivals
 from .protocols import PROCEDURES
 from .records import TRACKED, Protocol, Score
 from .result_files import read_results
@@ -28,6 +29,16 @@ def select(sequences: list[Sequence], patterns: list[str]) -> list[Sequence]:
 def check_starts(sequences: list[Sequence], protocol: Protocol) -> None:
     """Raise ValueError unless each has a box where the protocol starts a tracker."""
     for sequence in sequences:
+        if bool(sequence.people) != PROCEDURES[protocol].many_targets:
+            raise ValueError(
+                f"{sequence.truth_file} labels many people, so it takes only --protocol multi-target"
+                if sequence.people
+                else f"{sequence.truth_file} labels one target; multi-target needs MOTChallenge's gt/gt.txt and img1/"
+            )
+        if sequence.people:
+            if not arrivals(sequence):
+                raise ValueError(f"{sequence.truth_file} has nobody in plain view to start on")
+            continue
         if PROCEDURES[protocol].needs_first_box and np.isnan(sequence.boxes[0]).any():
             raise ValueError(f"{sequence.truth_file} has no box in its first row, where tracking starts")
         if np.isnan(sequence.boxes).all():
@@ -35,6 +46,8 @@ def check_starts(sequences: list[Sequence], protocol: Protocol) -> None:
 
 
 def usual_protocol(sequences: list[Sequence]) -> Protocol:
+    if all(sequence.people for sequence in sequences):
+        return "multi-target"
     if any(sequence.layout != "vot" for sequence in sequences):
         return "ope"
     absent = np.concatenate([np.isnan(sequence.boxes[:, 0]) for sequence in sequences])

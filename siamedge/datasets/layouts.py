@@ -10,8 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from siamedge.runtime.video.recording import IMAGE_SUFFIXES, VIDEO_SUFFIXES, list_files, natural_order
+from siamedge.runtime.video.recording import (
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    list_files,
+    natural_order,
+    read_image,
+)
 
+from .mot import read_people
 from .rows import read_lines, read_rows, to_boxes, to_corners
 from .sequence import Layout, Sequence
 
@@ -33,7 +40,7 @@ def read_dataset(root: str | os.PathLike[str]) -> list[Sequence]:
         sequences = list(_read_loose_truth(path))
     if not sequences:
         raise ValueError(
-            f"{root} is not a data set: expected OTB, UAV123, GOT-10k, LaSOT, TrackingNet or VOT, "
+            f"{root} is not a data set: expected OTB, UAV123, GOT-10k, LaSOT, TrackingNet, VOT or MOTChallenge, "
             "or folders that each hold a video or images and a groundtruth.txt"
         )
     seen: dict[str, Sequence] = {}
@@ -48,6 +55,8 @@ def _find(folder: Path, depth: int) -> Iterator[Sequence]:
         yield _read_folder(folder)
     elif truth_files := sorted(folder.glob("groundtruth_rect*.txt")):
         yield from _read_otb(folder, truth_files)
+    elif (folder / "gt" / "gt.txt").is_file():
+        yield _read_mot(folder)
     elif (folder / "data_seq").is_dir():
         yield from _read_uav123(min((folder / "anno").glob("UAV123*"), default=folder / "anno"))
     elif folder.parent.name == "anno" and (folder.parent.parent / "data_seq").is_dir():
@@ -177,6 +186,18 @@ def _read_uav123(truth_folder: Path) -> Iterator[Sequence]:
         sequence = _read(name, "uav123", truth_file, source, first_frame=first)
         last_frames[name] = first + len(sequence) - 1
         yield sequence
+
+
+def _read_mot(folder: Path) -> Sequence:
+    truth_file, source = folder / "gt" / "gt.txt", folder / "img1"
+    images = list_files(source, IMAGE_SUFFIXES) if source.is_dir() else []
+    numbers = [int(image.stem) for image in images if image.stem.isdecimal()]
+    if not images or len(set(numbers)) != len(images):
+        raise ValueError(f"{truth_file} needs images in {source}, one for each frame and named by its number")
+    height, width = read_image(images[0]).shape[:2]
+    people, boxes = read_people(truth_file, numbers, (width, height)), np.full((len(images), 4), np.nan)
+    name = folder.resolve().name
+    return Sequence(name, "mot", boxes, truth_file, source, stated_size=(width, height), people=people)
 
 
 def _read_vot_json(path: Path) -> Iterator[Sequence]:

@@ -10,10 +10,12 @@ import numpy as np
 
 from siamedge.runtime.video.recording import IMAGE_SUFFIXES, list_files, read_frames, read_image
 
-Layout = Literal["plain", "otb", "uav123", "got10k", "lasot", "trackingnet", "vot"]
+from .mot import People
+
+Layout = Literal["plain", "otb", "uav123", "got10k", "lasot", "trackingnet", "vot", "mot"]
 
 # What each data set's files, of truth and of results, call the first pixel.
-ORIGIN: dict[Layout, int] = {"otb": 1, "uav123": 1, "lasot": 1}
+ORIGIN: dict[Layout, int] = {"otb": 1, "uav123": 1, "lasot": 1, "mot": 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,8 @@ class Sequence:
     polygons: np.ndarray | None = None  # (N, 4, 2), where the truth is rotated
     stated_size: tuple[int, int] | None = None  # width, height
     labeled: bool = True  # False in test sets that publish only the first box
+    people: People | None = None  # MOTChallenge's many targets; `boxes` is then NaN throughout
+    unrelated: "Sequence | None" = None  # another of the data set, for protocols that borrow its pictures
 
     def __len__(self) -> int:
         return len(self.boxes)

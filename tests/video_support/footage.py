@@ -56,6 +56,13 @@ def write_sequence(folder, count=8, step=2):
     return folder
 
 
+def write_mot(folder, rows, count):
+    """A MOTChallenge sequence of blank 100x60 frames."""
+    write_images(folder / "img1", np.zeros((count, 60, 100, 3), np.uint8))
+    write_rows(folder / "gt" / "gt.txt", rows)
+    return folder
+
+
 def numbered(number):
     """A frame that still shows its number, up to 255, after lossy coding."""
     bits = np.unpackbits(np.uint8([number])) * np.uint8(255)

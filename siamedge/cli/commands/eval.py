@@ -25,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--results", **several, **folder, help="score these trackers' result files")
     parser.add_argument("--peers", **folder, help="also run OpenCV's trackers whose model files are in here")
     parser.add_argument(
-        "--protocol", choices=("ope", "vot", "long-term", "multi-start"), help="default: the data set's own"
+        "--protocol",
+        choices=("ope", "vot", "long-term", "multi-start", "mishaps", "multi-target"),
+        help="default: the data set's own",
     )
     parser.add_argument("--only", **several, metavar="NAME", help="sequences to keep; wildcards are allowed")
     parser.add_argument(
@@ -54,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from siamedge.benchmarks.evaluation import scoring
+    from siamedge.benchmarks.evaluation.mishaps import with_unrelated
     from siamedge.benchmarks.evaluation.receipts import Experiment
     from siamedge.benchmarks.evaluation.result_files import submission_path, write_submission
     from siamedge.benchmarks.trackers import distinct_names
@@ -65,7 +68,10 @@ def run(arguments: argparse.Namespace) -> None:
             write_plots,  # a missing library should stop us before the run
         )
 
-    sequences = scoring.select(read_dataset(arguments.dataset), arguments.only)
+    sequences = read_dataset(arguments.dataset)
+    if arguments.protocol == "mishaps":  # before --only, which must not change what befalls a sequence
+        sequences = with_unrelated(sequences)
+    sequences = scoring.select(sequences, arguments.only)
     protocol = arguments.protocol or scoring.usual_protocol(sequences)
     scoring.check_starts(sequences, protocol)
     labeled = all(sequence.labeled for sequence in sequences)
@@ -209,8 +215,15 @@ def _print_report(report: dict[str, Any], measures: list[str]) -> None:
     trackers = report["trackers"]
     print(f"{report['dataset']}: protocol {report['protocol']}, sequences: {report['sequences']}\n")
     rows = [[name, *(_shown(key, tracker[key]) for key in measures)] for name, tracker in trackers.items()]
-    print_table(["tracker", *measures], rows, digits=4)
+    if report["protocol"] == "mishaps":  # too many measures for one line
+        print_table(["measure", *trackers], list(zip(["", *measures], *rows, strict=True))[1:])
+    else:
+        print_table(["tracker", *measures], rows, digits=4)
     print()
+    if short := report.get("short_sequences"):
+        print(f"Played back and forth, being short: {', '.join(short)}")
+    if "people" in report:
+        print(f"People added: {report['people']}; never in plain view: {report['never_in_plain_view']}")
     for name, tracker in trackers.items():
         worst = (f"{sequence} {tracker['by_sequence'][sequence]:.3f}" for sequence in tracker["worst"])
         print(f"Worst for {name}: {', '.join(worst)}")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from siamedge.datasets.pixels import to_8_bits
 from siamedge.runtime.frames import describe_frame
 from siamedge.runtime.geometry import Box
 
@@ -29,11 +30,8 @@ class TrackedFrame(NamedTuple):
 
 def draw(frame: np.ndarray, results: list[TargetResult]) -> np.ndarray:
     """A copy of the frame in 8-bit BGR, with the boxes on it."""
+    frame = to_8_bits(frame)
     described = describe_frame(frame)
-    if described.levels:
-        black, white = described.levels
-        gain = 255 / (white - black)
-        frame = cv2.addWeighted(frame, gain, frame, 0, -black * gain, dtype=cv2.CV_8U)  # it saturates
     to_bgr = {"gray": cv2.COLOR_GRAY2BGR, "bgra": cv2.COLOR_BGRA2BGR}.get(described.pixel_format)
     picture = frame.copy() if to_bgr is None else cv2.cvtColor(frame, to_bgr)
     scale = max(described.height / 720, 0.7)

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import cv2
 import numpy as np
 
-from siamedge.datasets import read_dataset
+from siamedge.datasets import Sequence, read_dataset
 from siamedge.runtime.geometry import Box
 from siamedge.runtime.video import IMAGE_SUFFIXES
 
@@ -90,6 +90,9 @@ def read_videos(source: Source, skips: Skips) -> Iterator[Picture]:
     for sequence in read_dataset(Path(source.path)):
         if sequence.name in source.exclude:
             continue
+        if sequence.people:
+            yield from _read_people(sequence, source, skips)
+            continue
         visible = np.flatnonzero(np.isfinite(sequence.boxes).all(1))
         skips["empty or broken boxes"] += len(sequence.boxes) - len(visible)
         spread = np.linspace(0, len(visible) - 1, min(source.frames_per_clip, len(visible)))
@@ -103,22 +106,16 @@ def read_videos(source: Source, skips: Skips) -> Iterator[Picture]:
             yield Picture(frame, [Label(tuple(sequence.boxes[index]))], sequence.name)
 
 
-def read_mot(source: Source, skips: Skips) -> Iterator[Picture]:
-    """MOTChallenge's sequences. Each pedestrian is one clip, of the frames in which most of them is in view."""
-    for truth in sorted(Path(source.path).glob("*/gt/gt.txt")):
-        folder = truth.parent.parent
-        if folder.name in source.exclude:
-            continue
-        rows = np.loadtxt(truth, delimiter=",", ndmin=2, encoding="utf-8-sig")
-        paths = {int(path.stem): path for path in _images(source, folder / "img1")}
-        rows = rows[np.isin(rows[:, 0], list(paths)) & (rows[:, 6] > 0)]
-        rows = rows[(rows[:, 8] > _MIN_VISIBILITY) | (rows[:, 8] < 0)]  # MOT15 has -1 for unknown
-        for person in np.unique(rows[:, 1]):
-            track = rows[rows[:, 1] == person]
-            track = track[track[:, 0].argsort()]
-            for frame, _, x, y, w, h in track[:: math.ceil(len(track) / source.frames_per_clip), :6]:
-                if (pixels := _load(paths[int(frame)], skips)) is not None:
-                    yield Picture(pixels, [Label((x - 1, y - 1, w, h))], f"{folder.name}/{person}")
+def _read_people(sequence: Sequence, source: Source, skips: Skips) -> Iterator[Picture]:
+    """Each of MOTChallenge's pedestrians is one clip, of the frames in which most of them is in view."""
+    people, paths = sequence.people, sequence.frame_paths
+    assert people and paths
+    in_view = people.counted & (people.visibility > _MIN_VISIBILITY)
+    for person, boxes, shown in zip(people.ids, people.boxes, in_view, strict=True):
+        frames = np.flatnonzero(shown)
+        for index in frames[:: math.ceil(len(frames) / source.frames_per_clip) or 1]:
+            if (pixels := _load(paths[index], skips)) is not None:
+                yield Picture(pixels, [Label(tuple(boxes[index]))], f"{sequence.name}/{person}")
 
 
 def read_reid(source: Source, skips: Skips) -> Iterator[Picture]:
@@ -248,7 +245,7 @@ def _numbers(values: list, count: int) -> list[float]:
 
 READERS: dict[str, Callable[[Source, Skips], Iterator[Picture]]] = {
     "video": read_videos,
-    "mot": read_mot,
+    "mot": read_videos,
     "reid": read_reid,
     "masks": read_masks,
     "voc": read_voc,
