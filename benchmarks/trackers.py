@@ -17,7 +17,6 @@ from siamedge.files import code_digest, contents_digest
 from siamedge.runtime.backends import fastest_backend, open_backend
 from siamedge.runtime.geometry import Box
 from siamedge.runtime.model import BUNDLED_MODEL, MANIFEST, Model, engine_cache_folder, load_model
-from siamedge.runtime.video.recording import silence_opencv
 
 GPU_BACKENDS = ("tensorrt", "onnxruntime-cuda")
 
@@ -83,7 +82,6 @@ class OpenCVTrackerSpec:
         return f"cv2.Tracker{self.kind}"
 
     def open(self, stack: ExitStack) -> TrackerMaker:
-        silence_opencv()
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())
         cv2.setNumThreads(self.threads)
         return lambda: _OpenCVTracker(self)

@@ -12,7 +12,7 @@ import onnx
 from tqdm import tqdm
 
 from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
-from siamedge.model_writer import check_destination, save_model
+from siamedge.model_writer import check_destination, save_model, weights_license
 from siamedge.outputs import Outputs
 from siamedge.runtime.backends.base import Backend
 from siamedge.runtime.model import Model
@@ -103,7 +103,9 @@ def calibrate(model: Model, sources: Sequence[Path], out: Path, overwrite: bool 
         )
     files = {f"{branch}.onnx": graph.SerializeToString() for branch, graph in quantized.items()}
     spec = replace(model.spec, precision="int8", engine=None)
-    saved = save_model(out, spec, files | {RANGES_FILE: stored}, outputs)
+    saved = save_model(
+        out, spec, files | {RANGES_FILE: stored} | weights_license(spec, model.folder), outputs
+    )
     return Calibration(saved, shares, float_layers, agreement)
 
 

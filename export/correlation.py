@@ -9,13 +9,14 @@ portable  an `If` on the batch size between the two above, which a runtime folds
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from siamedge.calib.graph import reads
 from siamedge.runtime.cuda.correlation import Geometry
 
 Form = Literal["portable", "plugin", "native", "conv"]
@@ -157,12 +158,5 @@ def _needed(nodes: Sequence[onnx.NodeProto], wanted: set[str]) -> list[onnx.Node
     for node in reversed(nodes):
         if wanted.intersection(node.output):
             kept.append(node)
-            wanted = wanted.difference(node.output).union(_reads(node))
+            wanted = wanted.difference(node.output).union(reads(node))
     return kept[::-1]
-
-
-def _reads(node: onnx.NodeProto) -> Iterator[str]:
-    yield from node.input
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from _reads(inner)

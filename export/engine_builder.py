@@ -1,7 +1,7 @@
 """One ONNX graph to one serialized engine, on TensorRT 10.3 to 11 or on TensorRT-RTX."""
 
+import logging
 import re
-import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -22,6 +22,7 @@ from siamedge.runtime.model import cache_folder
 
 from .half import to_half
 
+_log = logging.getLogger(__name__)
 _STRONG_TYPING_COMPLETE = (10, 12)
 _WEAK_TYPING_FLAGS = {"fp32": (), "fp16": ("FP16",), "int8": ("FP16", "INT8")}
 
@@ -102,7 +103,7 @@ def build_plan(toolchain: Toolchain, graph: onnx.ModelProto, precision: str, tit
         if precision != "int8":
             raise
         # FP16 scales build on some GPUs and fail on others, Orin among them.
-        warnings.warn(f"{title}: its float layers stay FP32, since with FP16 scales {error}", stacklevel=2)
+        _log.warning("%s: its float layers stay FP32, since with FP16 scales %s", title, error)
         return build(graph)
 
 
@@ -161,7 +162,7 @@ def _timing_cache(toolchain: Toolchain, config: Any) -> Iterator[None]:
             with atomic_write(path) as scratch:
                 scratch.write_bytes(bytes(cache.serialize()))
         except OSError as error:  # a robot's home folder may be read-only
-            warnings.warn(f"the layers' timings were not kept for later builds: {error}", stacklevel=1)
+            _log.warning("the layers' timings were not kept for later builds: %s", error)
 
 
 @contextmanager

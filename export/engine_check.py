@@ -1,6 +1,7 @@
-"""Engines verify themselves in a fresh process: a crash there is survived, and no builder state helps them."""
+"""Verify engines in a fresh process: a crash there is survived, and no builder state helps them."""
 
 import json
+import logging
 import sys
 from contextlib import closing
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from siamedge.runtime.geometry import Window
 from siamedge.runtime.model import Model, load_model
 from siamedge.runtime.video import read_frames
 
+_log = logging.getLogger(__name__)
 _MODULE = __name__
 _MAX_BATCH_ERROR = 0.25  # relative; loose, because INT8 kernels for different batches round differently
 
@@ -30,12 +32,14 @@ class Verification(NamedTuple):
 
 def verify_engines(engines: Model, reference: Model) -> Verification:
     """Raise BackendError unless `engines` track the bundled clip as `reference` does on the CPU."""
-    child = run_python("-m", _MODULE, engines.folder.resolve(), reference.folder.resolve())
+    level = logging.DEBUG if _log.isEnabledFor(logging.DEBUG) else logging.WARNING
+    child = run_python("-m", _MODULE, engines.folder.resolve(), reference.folder.resolve(), level)
+    if child.stderr:  # its log, with TensorRT's; after a failure, the error below has the last line
+        _log.log(logging.DEBUG if child.returncode else level, "%s", child.stderr.rstrip())
     if child.returncode:
         last_words = child.stderr.strip().rpartition("\n")[2]
         reason = f"they crashed with signal {-child.returncode}" if child.returncode < 0 else last_words
         raise BackendError(f"the new engines failed their check, and were not kept: {reason}")
-    sys.stderr.write(child.stderr)  # TensorRT's warnings, and ours
     return Verification(*json.loads(child.stdout.splitlines()[-1]))
 
 
@@ -69,8 +73,10 @@ def _check_batches(backend: Backend, pixels: np.ndarray) -> None:
 
 
 def main() -> None:
+    *folders, level = sys.argv[1:]
+    logging.basicConfig(level=int(level), format="%(message)s")
     try:
-        print(json.dumps(try_engines(*map(load_model, sys.argv[1:]))))
+        print(json.dumps(try_engines(*map(load_model, folders))))
     except (ValueError, OSError, RuntimeError) as error:
         sys.exit(" ".join(str(error).split()))
 

@@ -1,8 +1,8 @@
-"""A model folder to an engine folder, which is kept only if its engines verify themselves."""
+"""A model folder to an engine folder, which is kept only if its engines pass verification."""
 
+import logging
 import tempfile
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
@@ -12,7 +12,7 @@ import onnx
 from siamedge.calib import quantize_model
 from siamedge.calib.lint import check_qdq
 from siamedge.calib.running import BRANCHES
-from siamedge.model_writer import check_destination, save_model
+from siamedge.model_writer import check_destination, save_model, weights_license
 from siamedge.outputs import Outputs
 from siamedge.runtime.errors import BackendError
 from siamedge.runtime.model import BUNDLED_MODEL, MANIFEST, Model, ModelSpec, engine_cache_folder
@@ -24,7 +24,7 @@ from .half import QUANTIZERS
 
 CorrelationForm = Literal["plugin", "native"]
 PRECISIONS = ("fp32", "fp16", "int8")
-WEIGHTS_LICENSE = "LICENSE-WEIGHTS"  # in a model folder, it goes with the engines
+_log = logging.getLogger(__name__)
 _NOISE = 0.05  # of a frame's time
 _REBUILDING = Outputs("build", overwrite=True)  # where nothing is lost that the build does not put back
 
@@ -49,12 +49,11 @@ def build_engines(
     correlation: CorrelationForm = "plugin",
     target: str | None = None,
     out: Path | None = None,
-    announce: Callable[[str], None] = lambda _: None,
     overwrite: bool = False,
 ) -> Build:
     """Build both engines. `precision` is fp16 by default, or int8 for a calibrated model.
 
-    Whatever fails, the folder `out` is left as it was. `announce` is told of each step as it starts.
+    Whatever fails, the folder `out` is left as it was.
     """
     precision = _checked_precision(model, precision, calibration)
     if correlation not in get_args(CorrelationForm):
@@ -70,9 +69,9 @@ def build_engines(
     with tempfile.TemporaryDirectory() as temporary:
         scratch, source = Path(temporary), model
         if calibrates:
-            announce("calibrating for INT8")
+            _log.info("calibrating for INT8")
             source = quantize_model(model, calibration, scratch / "int8")
-        builder = _Builder(toolchain, scratch, announce)
+        builder = _Builder(toolchain, scratch)
         build = builder.build(source, precision, correlation, reference=model)
         if build.verification and precision == "int8":
             fp16 = builder.fp16_rival(model, build.engines)
@@ -90,15 +89,13 @@ class _Builder(NamedTuple):
 
     toolchain: Toolchain
     scratch: Path
-    announce: Callable[[str], None]
 
     def build(self, model: Model, precision: str, correlation: CorrelationForm, reference: Model) -> Build:
         if correlation == "plugin":
             try:
                 return self._attempt(model, precision, "plugin", reference)
             except BackendError as error:
-                self.announce(f"with the correlation plugin, {error}")
-                self.announce("making native engines instead, which need no plugin")
+                _log.warning("with the correlation plugin, %s; making native engines instead", error)
         try:
             return self._attempt(model, precision, "native", reference)
         except BackendError as error:
@@ -114,20 +111,20 @@ class _Builder(NamedTuple):
         try:
             return self._attempt(model, "fp16", int8.spec.engine["correlation"], reference=model)
         except (BackendError, ValueError) as error:
-            warnings.warn(f"INT8 could not be timed against FP16: {error}", stacklevel=2)
+            _log.warning("INT8 could not be timed against FP16: %s", error)
             return None
 
     def _attempt(self, model: Model, precision: str, correlation: CorrelationForm, reference: Model) -> Build:
         gpu = self.toolchain.gpu
         patience = "; this may take minutes, and Ctrl-C keeps the timings made so far" if gpu else ""
-        self.announce(
-            f"building {precision.upper()} engines for {gpu or self.toolchain.architecture}{patience}"
+        _log.info(
+            "building %s engines for %s%s", precision.upper(), gpu or self.toolchain.architecture, patience
         )
         contents = compile_model(self.toolchain, model, precision, correlation)
         engines = save_model(self.scratch / f"{precision}-{correlation}", *contents)
         if gpu is None:
             return Build(engines, None)
-        self.announce("tracking a clip with them, beside the CPU")
+        _log.info("tracking a clip with them, beside the CPU")
         return Build(engines, verify_engines(engines, reference))
 
 
@@ -145,9 +142,7 @@ def _outputs(
 
 def _keep(engines: Model, source: Model, folder: Path, outputs: Outputs) -> Model:
     files = {name: engines.read(name) for name in engines.digests}
-    if (terms := source.folder / WEIGHTS_LICENSE).is_file():
-        files[WEIGHTS_LICENSE] = terms.read_bytes()
-    return save_model(folder, engines.spec, files, outputs)
+    return save_model(folder, engines.spec, files | weights_license(source.spec, source.folder), outputs)
 
 
 def compile_model(

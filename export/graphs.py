@@ -12,7 +12,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from siamedge.model_writer import check_destination, save_model
+from siamedge.model_writer import check_destination, save_model, weights_license
 from siamedge.models.checkpoint import describe
 from siamedge.models.network import SiameseNetwork
 from siamedge.outputs import Outputs
@@ -54,7 +54,7 @@ def export_model(
         ),
         "search.onnx": _graph(_Branch(network, "search"), search_inputs, "maps", spec.map_shape, spec),
     }
-    return save_model(out, spec, graphs, outputs)
+    return save_model(out, spec, graphs | weights_license(spec), outputs)
 
 
 def _graph(

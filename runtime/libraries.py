@@ -3,12 +3,12 @@
 Nothing else in the project may import them, since both report home while they are being imported.
 """
 
+import logging
 import os
 import platform
 import subprocess
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -29,6 +29,7 @@ if os.name == "posix":
     libc.signal({_ABORTED}, libc._exit)
 import onnxruntime
 """
+_log = logging.getLogger(__name__)
 _importing = threading.Lock()
 
 
@@ -47,10 +48,10 @@ def import_onnxruntime() -> Any:
     onnxruntime.disable_telemetry_events()  # all that there is on Windows, or after the caller's own import
     release = tuple(map(int, onnxruntime.__version__.split(".")[:2]))
     if started_by_caller and release > _LAST_SILENT_RELEASE and sys.platform != "win32":
-        warnings.warn(
+        _log.warning(
             "onnxruntime was imported before siamedge could turn its telemetry off, and may contact "
-            f"Microsoft; set {_OPT_OUT}=1 before importing it",
-            stacklevel=1,
+            "Microsoft; set %s=1 before importing it",
+            _OPT_OUT,
         )
     return onnxruntime
 

@@ -13,4 +13,5 @@ if TYPE_CHECKING:
 else:
     from .runtime import __getattr__  # noqa: F401
 
+__version__ = "0.1.0"
 __all__ = ["BackendError", "ModelError", "MultiTracker", "Tracker", "TrackerConfig"]

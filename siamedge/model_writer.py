@@ -8,9 +8,18 @@ from pathlib import Path
 
 from siamedge.outputs import Outputs
 from siamedge.runtime.errors import ModelError
-from siamedge.runtime.model import FORMAT_VERSION, MANIFEST, Model, ModelSpec, digest, load_model
+from siamedge.runtime.model import (
+    BUNDLED_MODEL,
+    FORMAT_VERSION,
+    MANIFEST,
+    Model,
+    ModelSpec,
+    digest,
+    load_model,
+)
 
 _USUAL_FILES = ("template.onnx", "search.onnx", "template.engine", "search.engine", "ranges.json")
+_WEIGHTS_LICENSE = "LICENSE-WEIGHTS"
 _PROGRAMS = Outputs("save_model")  # for callers that are no command
 
 
@@ -43,8 +52,16 @@ def staged_model(
 def save_model(
     folder: Path, spec: ModelSpec, files: Mapping[str, bytes], outputs: Outputs | None = None
 ) -> Model:
+    """Write `files`, by name, and their manifest into `folder`. On failure the folder is left as it was."""
     with staged_model(folder, spec, files, outputs) as staged:
         return Model(folder, spec, staged.digests)
+
+
+def weights_license(spec: ModelSpec, source: Path | None = None) -> dict[str, bytes]:
+    """Return the license file to save with a model: that in its `source` folder, or that of the bundled weights."""
+    folders = [source, BUNDLED_MODEL if spec.identity == load_model().spec.identity else None]
+    paths = (folder / _WEIGHTS_LICENSE for folder in folders if folder)
+    return next(({path.name: path.read_bytes()} for path in paths if path.is_file()), {})
 
 
 def _listed_files(folder: Path) -> list[str]:

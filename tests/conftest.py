@@ -1,7 +1,9 @@
 import io
 import os
+import re
 import subprocess
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -47,6 +49,19 @@ def graphs():
 @pytest.fixture(scope="session")
 def crops():
     return record_crops(open_backend(load_model()), find_clips([DEMO_CLIP]), 16)
+
+
+@pytest.fixture
+def logs_warning(caplog):
+    """`with logs_warning(pattern)` is `pytest.warns` for the log."""
+
+    @contextmanager
+    def expect(pattern):
+        caplog.clear()
+        yield
+        assert any(re.search(pattern, one.message) for one in caplog.records if one.levelname == "WARNING")
+
+    return expect
 
 
 @pytest.fixture

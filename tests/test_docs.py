@@ -5,6 +5,7 @@ import runpy
 import shlex
 import shutil
 import sys
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 
@@ -22,6 +23,8 @@ CANNOT_RUN = re.compile(
     r"build(?!.*--target)|engines/|track 0|nvargus|torchrun|peers/|sequences"
     r"|from_scratch|finished/|\.pth|train \w|bench$"
 )
+# These change the machine. Any other program in an example fails the test until `run_line` knows it.
+SETUP = {"sudo", "make", ".", "pip", "python3"}
 SHORTER = {"train": ["--pairs", "32"]}
 
 
@@ -55,7 +58,11 @@ def run_line(line, siamedge, monkeypatch):
         parse(words)
         if runnable:
             siamedge(*words, *SHORTER.get(words[0], []))
-    elif words[:2] == ["python", "-m"] and runnable:
+    elif words[:2] != ["python", "-m"]:
+        assert not words or words[0] in SETUP, f"nothing checks this line: {line}"
+    elif not runnable:
+        assert find_spec(words[2])
+    else:
         monkeypatch.setattr(sys, "argv", words[2:])
         monkeypatch.delitem(sys.modules, words[2], raising=False)
         runpy.run_module(words[2], run_name="__main__")

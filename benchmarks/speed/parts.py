@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
@@ -49,7 +48,8 @@ def time_parts(step: Step, backend: Backend, frames: int) -> dict[str, Any]:
     stopwatch, rows = _Stopwatch(), []
     with ExitStack() as stack:
         for owner, name, part in calls:
-            stack.enter_context(mock.patch.object(owner, name, stopwatch.watch(getattr(owner, name), part)))
+            stack.callback(setattr, owner, name, original := getattr(owner, name))
+            setattr(owner, name, stopwatch.watch(original, part))
         for _ in range(frames):
             stopwatch.seconds = dict.fromkeys(PARTS, 0.0)
             stopwatch.watch(step, "decode")()

@@ -1,5 +1,6 @@
 """Every form in which this machine can run a model, made in a scratch folder to be timed."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,13 +16,14 @@ from siamedge.runtime.backends import available_backends
 from siamedge.runtime.cuda import gpu_present
 from siamedge.runtime.model import BUNDLED_MODEL, Model
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass
 class Variants:
     scratch: Path
     backend: str = "auto"  # for all of them
     threads: int = 1
-    announce: Callable[[str], None] = lambda _: None
     tracker_specs: list[ModelTrackerSpec] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # a variant's name, and why it could not be made
 
@@ -68,7 +70,7 @@ class Variants:
         )
 
     def _make(self, name: str, write: Callable[[Path], Model]) -> Model | None:
-        self.announce(f"making {name}")
+        _log.info("making %s", name)
         try:
             return write(self.scratch / str(len(list(self.scratch.iterdir()))))
         except (ValueError, RuntimeError) as error:

@@ -1,8 +1,8 @@
 """The table of backends, and the choice among them. Each one's library is imported only when it is opened."""
 
+import logging
 import platform
 import shlex
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -15,6 +15,7 @@ from ..libraries import has_offline_arm_cores, import_onnxruntime, onnxruntime_a
 from ..model import BUNDLED_MODEL, MANIFEST, Model, engine_cache_folder, load_model
 from .base import Backend
 
+_log = logging.getLogger(__name__)
 # The identities of the weights that track as well in bfloat16 as in float32, by `siamedge eval` on an x86 CPU.
 # Others can be far off: an imported AlexNet's outputs differ by 0.26.
 CHECKED_IN_BFLOAT16 = frozenset({"647e8d3d5328da6d"})
@@ -101,6 +102,7 @@ def _candidates(model: Model) -> Iterator[str]:
 
 
 def open_backend(model: Model, name: str = "auto", threads: int = 1) -> Backend:
+    """Open `model` on the named backend, or the fastest one. Raises BackendError if it cannot run here."""
     if not isinstance(threads, Integral) or threads < 1:
         raise ValueError(f"threads must be a whole number, 1 or more; received {threads!r}")
     if name == "auto":
@@ -139,8 +141,7 @@ def _open_fastest(model: Model, threads: int) -> Backend:
     if "tensorrt" not in (name, *failures) and find_spec("tensorrt") and _has_gpu():
         reasons.append(f"TensorRT is faster. Build engines with: {_build_command(model)}")
     if reasons:
-        # Python shows a warning from one line once.
-        warnings.warn(f"running on {name}; {'; '.join(reasons)}", stacklevel=1)
+        _log.warning("running on %s; %s", name, "; ".join(reasons))
     return backend
 
 

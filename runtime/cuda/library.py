@@ -65,13 +65,14 @@ def load_library(name: str = TENSORRT) -> Library:
 
 def _make_logger(trt: Any, errors: deque[str]) -> Any:
     severities = trt.ILogger.Severity
-    # Python prints warnings even if logging is not set up. Errors are raised, so they need not be printed too.
-    levels = {severities.WARNING: logging.WARNING, severities.VERBOSE: logging.DEBUG}
 
     class Logger(trt.ILogger):
         def log(self, severity: Any, message: str) -> None:
             if severity in (severities.INTERNAL_ERROR, severities.ERROR):
                 errors.append(message)
-            _log.log(levels.get(severity, logging.INFO), "TensorRT: %s", message)
+            # Errors are raised, so they need not be shown too.
+            _log.log(
+                logging.WARNING if severity == severities.WARNING else logging.DEBUG, "TensorRT: %s", message
+            )
 
     return Logger()

@@ -2,7 +2,7 @@
 
 import ctypes
 import itertools
-import warnings
+import logging
 from collections.abc import Callable
 from functools import partial
 
@@ -34,6 +34,9 @@ class Crops:
         self._cropper.crop_batch(self._job_bytes.device, batch, self._size, self.images.device)
 
 
+_log = logging.getLogger(__name__)
+
+
 class Pipeline:
     """Fill the buffers' host sides, `run`, and read `maps` and `template_kernels`."""
 
@@ -62,9 +65,7 @@ class Pipeline:
             for kind in kinds:
                 self._launches[kind] = stream.capture(self._launches[kind])
         except BackendError as error:
-            warnings.warn(
-                f"running without CUDA graphs, which is slower: {error}", RuntimeWarning, stacklevel=3
-            )
+            _log.warning("running without CUDA graphs, which is slower: %s", error)
         self.run(1, 1, on_gpu=True)
 
     def run(self, windows: int, templates: int, on_gpu: bool) -> None:

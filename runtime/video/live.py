@@ -6,12 +6,13 @@ import re
 import threading
 import time
 from collections.abc import Iterator
-from typing import Literal
+from contextlib import ContextDecorator
+from typing import Any, Literal
 
 import cv2
 import numpy as np
 
-from .recording import keep_16_bits, silence_opencv
+from .recording import keep_16_bits
 
 _RETRY_SECONDS = 0.5
 _DECODER_THREADS = 2  # each one past the first delays the picture by a frame
@@ -21,6 +22,26 @@ _GSTREAMER_TIMEOUTS = (cv2.getVersionMajor(), cv2.getVersionMinor()) >= (4, 8)
 _URL = re.compile(r"([a-z][a-z0-9+]*):/+", re.IGNORECASE)
 
 _log = logging.getLogger(__name__)
+
+
+class _QuietOpenCV(ContextDecorator):
+    """Silences OpenCV while any source connects, since its log quotes URLs with their passwords."""
+
+    _logging: Any = getattr(cv2.utils, "logging", cv2)  # OpenCV 4.8 has these functions at the top level
+    _lock, _users, _level = threading.Lock(), 0, 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._level = self._logging.getLogLevel()
+                self._logging.setLogLevel(self._level if "OPENCV_LOG_LEVEL" in os.environ else 0)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._logging.setLogLevel(self._level)
 
 
 def live_kind(source: int | str) -> Literal["camera", "pipeline", "stream"] | None:
@@ -111,9 +132,9 @@ class LiveSource:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @_QuietOpenCV()
     def _connect(self) -> cv2.VideoCapture | None:
         """A capture that has delivered its first frame, or None."""
-        silence_opencv()
         text, milliseconds = str(self._source), int(self._timeout * 1000)
         limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, milliseconds, cv2.CAP_PROP_READ_TIMEOUT_MSEC, milliseconds]
         if self._kind == "camera":

@@ -14,13 +14,6 @@ VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpe
 _GRAY_16_BIT = {b"Y1\x00\x10", b"\x10\x001Y", b"Y16 "}  # FFmpeg's two byte orders, and V4L2's name
 
 
-def silence_opencv() -> None:
-    """Keep OpenCV's and FFmpeg's logs, which quote URLs with their passwords, off stderr unless asked for."""
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    if "OPENCV_LOG_LEVEL" not in os.environ:
-        getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # OpenCV 4.8 has it at the top level
-
-
 def natural_order(path: Path) -> list[str | int]:
     """A sort key that puts 2.jpg before 10.jpg."""
     parts = re.split(r"([0-9]+)", path.as_posix().casefold())
@@ -35,7 +28,6 @@ def list_files(folder: Path, suffixes: set[str]) -> list[Path]:
 
 def read_image(path: Path) -> np.ndarray:
     """8-bit BGR, except that 16-bit gray keeps its counts."""
-    silence_opencv()
     encoded = np.fromfile(path, np.uint8)
     try:
         image = cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
@@ -97,7 +89,6 @@ class Recording:
 
     def _open(self) -> cv2.VideoCapture:
         self.path.open("rb").close()  # for the system's own word on a missing or forbidden file
-        silence_opencv()
         # An absolute path cannot be mistaken for a protocol. FFmpeg would play a text file as ANSI art.
         capture = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG)
         if not capture.isOpened() or _code(capture, cv2.CAP_PROP_FOURCC) == b"ansi":

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from siamedge.runtime.crop import stretch
 from siamedge.runtime.frames import describe_frame
 
 
@@ -12,10 +13,7 @@ def to_8_bits(frame: np.ndarray) -> np.ndarray:
         return frame
     levels = describe_frame(frame).levels
     assert levels
-    black, white = levels
-    gain = 255 / (white - black)
-    gray = cv2.addWeighted(frame, gain, frame, 0, -black * gain, dtype=cv2.CV_8U)  # it saturates
-    return cv2.cvtColor(gray, cv2.COLOR_GRAY2BGR)
+    return cv2.cvtColor(stretch(frame, levels), cv2.COLOR_GRAY2BGR)
 
 
 def without_color(frame: np.ndarray) -> np.ndarray:

@@ -1,10 +1,12 @@
 """The training loop: one process or many, CPU or GPU, resumable at any moment."""
 
 import hashlib
+import logging
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
@@ -26,11 +28,12 @@ from .data.pairs import Pair, PairMaker
 from .data.pool import ObjectPool
 from .distillation import Distillation
 from .optimizers import make_optimizer, set_lr
-from .processes import joined_processes, keep_freed_memory, one_process_a_machine_first
+from .processes import joined_processes, one_process_a_machine_first
 from .recipe import Recipe
 from .run_folder import BEST, RunFolder
 from .validation import TorchBackend, tracking_score
 
+_log = logging.getLogger(__name__)
 _UNTRAINED = ("imagenet", "random")
 _SAVE_EVERY_S = 60
 _MAX_GRADIENT_NORM = 5.0
@@ -57,23 +60,15 @@ class _Batches(Dataset):
         return default_collate([self._maker.make(first + index) for index in range(self._recipe.batch)])
 
 
-def train(
-    recipe: Recipe,
-    out: Path,
-    workers: int | None = None,
-    report: Callable[[str], None] = tqdm.write,
-    overwrite: bool = False,
-) -> Progress:
+def train(recipe: Recipe, out: Path, workers: int | None = None, overwrite: bool = False) -> Progress:
     """Train into `out`, or go on from where a run there stopped. Under torchrun, every process calls this.
 
     With `overwrite`, a run there that cannot go on is replaced.
     """
     if not recipe.sources:
         raise ValueError("the recipe has no sources; name a video set with --data, or add [[sources]]")
-    keep_freed_memory()
-    with joined_processes() as (rank, processes, device):
+    with joined_processes() as (rank, processes, device), _own_global_state(recipe.seed):
         leader = rank == 0
-        torch.manual_seed(recipe.seed)
         start = _starting_checkpoint(recipe)
         folder = RunFolder(out, {**asdict(recipe), "processes": processes}, filter(None, [start]), overwrite)
         validation = [sequence for path in recipe.validation for sequence in read_dataset(Path(path))]
@@ -88,7 +83,7 @@ def train(
             progress = Progress(**saved["progress"])
         if leader:
             skipped = ", ".join(f"{count} {what}" for what, count in pool.skips.items()) or "nothing"
-            report(f"{len(pool)} objects; skipped {skipped}")
+            _log.info("%d objects; skipped %s", len(pool), skipped)
 
         step_pairs = recipe.batch * processes
         steps = math.ceil(recipe.pairs / step_pairs)
@@ -105,20 +100,18 @@ def train(
             score = (
                 tracking_score(network.eval(), validation, recipe.validation_frames) if validation else None
             )
-            report(_record(network, progress, progress.step * step_pairs, score, folder))
+            _log.info(_record(network, progress, progress.step * step_pairs, score, folder))
 
         def save() -> None:
             state = {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
             folder.save_state(network, {"progress": asdict(progress), **state})
 
         if leader and progress.history:
-            if saved and "ingredients" not in saved:
-                report(f"{out} is from an earlier release; its data is taken to be unchanged")
-            if validation and progress.best_score is None:  # an earlier release's scores are of one pass
+            if validation and progress.best_score is None:  # the first release's scores are of one pass
                 best = load_checkpoint(out / BEST).to(device)
                 progress.best_score = tracking_score(best, validation, recipe.validation_frames)
             if progress.step >= steps:
-                report(f"the run in {out} has already finished; there is nothing left to train")
+                _log.info("the run in %s has already finished; there is nothing left to train", out)
             folder.save_history(progress.history)
             save()
         if leader and not progress.history:
@@ -162,6 +155,18 @@ def train(
                 saved_at = time.monotonic()
         bar.close()
         return progress
+
+
+@contextmanager
+def _own_global_state(seed: int) -> Iterator[None]:
+    """Seed torch, and put back its generator and OpenCV's thread count, which `_Batches` changes, afterward."""
+    threads = cv2.getNumThreads()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            yield
+    finally:
+        cv2.setNumThreads(threads)
 
 
 def _learn(

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -20,6 +21,7 @@ from .recipe import to_recipe
 
 BEST, LAST, STATE, HISTORY = "best.safetensors", "last.safetensors", "resume.pt", "history.json"
 _SAVE_SECONDS = 60  # the longest that one save is taken to last
+_log = logging.getLogger(__name__)
 
 
 class RunFolder:
@@ -42,6 +44,8 @@ class RunFolder:
     def compare(self, ingredients: dict[str, str]) -> None:
         """Take digests of what the run learns from, by name. A saved run goes on only if they are its own."""
         self._ingredients = ingredients
+        if self.saved and "ingredients" not in self.saved:
+            _log.info("%s is from an earlier release; its data is taken to be unchanged", self.path)
         then = (self.saved or {}).get("ingredients", ingredients)
         if changed := [name for name, digest in ingredients.items() if then.get(name) != digest]:
             self._give_up(f"the {' and the '.join(changed)} changed after the run in {self.path} began")

@@ -127,3 +127,7 @@ def test_engines_are_cached_by_graph_and_take_the_models_settings(bundled_int8, 
     edited = replace(model, spec=replace(model.spec, settings={**model.spec.settings, "lost_below": 0.5}))
     assert _engines(edited).spec.settings["lost_below"] == 0.5
     assert _engines(bundled_int8.model) is None
+
+
+def test_the_bundled_weights_terms_go_with_their_int8_model(bundled_int8):
+    assert b"non-commercial" in bundled_int8.model.read("LICENSE-WEIGHTS")

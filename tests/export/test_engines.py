@@ -144,16 +144,18 @@ def test_a_driver_too_old_for_nvrtc_or_tensorrt_gets_one_line_before_any_build(
     assert complaint in line and not fake_gpu.tensorrt.builds
 
 
-def test_a_cache_that_cannot_be_written_does_not_lose_the_build(fake_gpu, probe_model, make_engines):
+def test_a_cache_that_cannot_be_written_does_not_lose_the_build(
+    fake_gpu, probe_model, make_engines, logs_warning
+):
     cache_folder().parent.write_text("a file, where the folder should be")
-    with pytest.warns(UserWarning, match="timings were not kept"):
+    with logs_warning("timings were not kept"):
         assert make_engines(probe_model).has("search.engine")
 
 
-def test_int8_falls_back_to_fp32_scales(fake_gpu, int8_model):
+def test_int8_falls_back_to_fp32_scales(fake_gpu, int8_model, logs_warning):
     fake_gpu.tensorrt.refuse_build = has_half_weights
     graph = load_graph(int8_model, "template")
-    with pytest.warns(UserWarning, match="stay FP32"):
+    with logs_warning("stay FP32"):
         build_plan(open_toolchain(), graph, "int8", "template.engine")
     assert fake_gpu.tensorrt.builds[-1].graph == graph
 

@@ -2,9 +2,7 @@
 
 import argparse
 import json
-import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
     opencv = find_peers(arguments.peers, arguments.threads) if arguments.peers else []
     opencv += classic_peers(arguments.threads)
     with tempfile.TemporaryDirectory() as scratch:
-        variants = Variants(
-            Path(scratch), arguments.backend, arguments.threads, partial(print, file=sys.stderr)
-        )
+        variants = Variants(Path(scratch), arguments.backend, arguments.threads)
         for name, model in zip(distinct_names([model_name(model) for model in models]), models, strict=True):
             variants.add(model, f"{name} " if len(models) > 1 else "")
         if not variants.tracker_specs:

@@ -44,7 +44,6 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.correlation,
         arguments.target,
         arguments.out,
-        announce=lambda step: print(step, flush=True),
         overwrite=arguments.overwrite,
     )
     print(f"wrote template.engine and search.engine to {build.engines.folder}")

@@ -19,4 +19,4 @@ def run(arguments: argparse.Namespace) -> None:
 
     checkpoint = arguments.checkpoint or BUNDLED_CHECKPOINT
     model = export_model(load_checkpoint(checkpoint), arguments.out, arguments.overwrite, [checkpoint])
-    print(f"Wrote a {model.spec.family} model to {model.folder}")
+    print(f"Wrote the {model.spec.family} model to {model.folder}")

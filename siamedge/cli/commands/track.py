@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser._negative_number_matcher = re.compile(r"-\.?\d")  # or argparse takes -20,100,40,40 for an option
     parser.add_argument(
         "source",
         nargs="*",

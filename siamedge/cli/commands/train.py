@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from siamedge.training.data.sources import Source
     from siamedge.training.loop import train
+    from siamedge.training.processes import keep_freed_memory
     from siamedge.training.recipe import read_recipe
     from siamedge.training.run_folder import BEST
 
@@ -43,6 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
     recipe = read_recipe(arguments.recipe, **{key: new for key, new in changes.items() if new is not None})
     if (arguments.workers or 0) < 0:
         raise ValueError(f"--workers must be 0 or more; received {arguments.workers}")
+    keep_freed_memory()
     train(recipe, arguments.out, arguments.workers, overwrite=arguments.overwrite)
     if os.environ.get("RANK", "0") == "0":
         print(f"Done. Next: siamedge export {arguments.out / BEST} --out MODEL_FOLDER")

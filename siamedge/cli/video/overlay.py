@@ -1,5 +1,6 @@
 """One frame's results, and their picture."""
 
+import colorsys
 from typing import NamedTuple
 
 import cv2
@@ -9,7 +10,6 @@ from siamedge.datasets.pixels import to_8_bits
 from siamedge.runtime.frames import describe_frame
 from siamedge.runtime.geometry import Box
 
-_COLORS = [(80, 230, 0), (255, 170, 0), (0, 215, 255), (255, 80, 220), (255, 255, 0), (0, 140, 255)]
 _LOST = (40, 40, 230)
 _SUBPIXEL_BITS = 4
 
@@ -37,12 +37,18 @@ def draw(frame: np.ndarray, results: list[TargetResult]) -> np.ndarray:
     scale = max(described.height / 720, 0.7)
     thickness = round(2.2 * scale)
     for target_id, found, score, (x, y, width, height) in results:
-        color = _COLORS[target_id % len(_COLORS)] if found else _LOST
+        color = _color(target_id) if found else _LOST
         corners = np.rint((np.array([[x, y], [x + width, y + height]]) - 0.5) * 2**_SUBPIXEL_BITS).astype(int)
         cv2.rectangle(picture, *corners.tolist(), color, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
         label = f"{target_id}: {score:.2f}" if found else f"{target_id}: lost"
         _draw_label(picture, label, round(x), round(y), color, scale)
     return picture
+
+
+def _color(target_id: int) -> tuple[int, int, int]:
+    """BGR. Steps of the golden ratio never repeat a hue, and the range leaves out the red of a lost target."""
+    red, green, blue = colorsys.hsv_to_rgb(0.08 + 0.8 * ((0.38 + 0.618034 * target_id) % 1), 0.8, 255)
+    return round(blue), round(green), round(red)
 
 
 def _draw_label(

@@ -10,7 +10,7 @@ import cv2
 
 from siamedge.files import is_stream
 from siamedge.outputs import Outputs
-from siamedge.runtime.video.recording import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Recording, silence_opencv
+from siamedge.runtime.video.recording import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Recording
 
 from .overlay import TrackedFrame, draw
 
@@ -52,7 +52,6 @@ class VideoOutput:
     def __init__(
         self, path: Path, fps: float, size: tuple[int, int], note: Callable[[], None] = lambda: None
     ) -> None:
-        silence_opencv()
         self._path, self._size, self._written, self._note = path, size, 0, note
         fps = round(min(fps, 1000), 2)  # MPEG-4 takes a time base of 16 bits
         for codec in _CODECS[path.suffix.lower()]:

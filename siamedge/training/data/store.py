@@ -15,6 +15,7 @@ from tqdm import tqdm
 from siamedge import datasets
 from siamedge.files import atomic_folder, code_digest, file_state
 from siamedge.runtime import frames, video
+from siamedge.runtime.crop import stretch
 from siamedge.runtime.frames import describe_frame
 from siamedge.runtime.model import cache_folder
 
@@ -126,7 +127,7 @@ def _eight_bit(pixels: np.ndarray) -> np.ndarray:
     if pixels.ndim == 3 and pixels.dtype == np.uint16:
         pixels = (pixels >> 8).astype(np.uint8)
     if levels := describe_frame(pixels).levels:
-        pixels = np.interp(pixels, levels, (0, 255)).round().astype(np.uint8)
+        pixels = stretch(pixels, levels)
     return pixels
 
 

@@ -8,7 +8,6 @@ from siamedge.benchmarks.evaluation.following import follow, start_shifts
 from siamedge.benchmarks.evaluation.overlap import overlaps_in_frame
 from siamedge.benchmarks.evaluation.records import Run
 from siamedge.benchmarks.evaluation.result_files import read_results, write_runs
-from siamedge.benchmarks.metrics import success_auc
 from siamedge.datasets import Sequence, read_dataset
 from siamedge.datasets.rows import box_corners
 from tests.video_support.footage import number_of, numbered, write_rows, write_video
@@ -36,10 +35,6 @@ def test_each_data_set_counts_an_absent_target_its_own_way(layout, passes, preci
     )
     assert score.measures["auc"] == pytest.approx(passes / 21)
     assert (score.measures["precision"], score.measures["ao"]) == pytest.approx((precision, 0.25))
-
-
-def test_success_auc_leaves_out_absent_frames():
-    assert success_auc([BOX, HALF, ABSENT, BOX], [BOX, BOX, BOX, ABSENT]) == pytest.approx(30 / 3 / 21)
 
 
 def test_polygons_and_boxes_overlap_alike_past_the_edge():

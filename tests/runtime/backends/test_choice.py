@@ -32,13 +32,13 @@ def test_with_engines_no_other_backend_is_so_much_as_asked(cached_engines, probe
 
 
 def test_cached_engines_of_another_power_mode_give_way_but_named_ones_do_not(
-    cached_engines, probe_model, fake_gpu
+    cached_engines, probe_model, fake_gpu, logs_warning
 ):
     from siamedge.runtime.cuda.driver import open_gpu
 
     fake_gpu.driver.multiprocessors = 4
     open_gpu.cache_clear()
-    with pytest.warns(UserWarning, match="running on o.*another power mode.*siamedge build"):
+    with logs_warning("running on o.*another power mode.*siamedge build"):
         assert open_backend(probe_model).name != "tensorrt"
     with pytest.raises(ModelError, match=r"multiprocessors 8.*has 4"):
         open_backend(load_model(cached_engines))
@@ -49,14 +49,14 @@ def test_cached_engines_of_another_template_graph_are_not_used(cached_engines, p
     assert fastest_backend(probe_model) == "tensorrt" != fastest_backend(edited)
 
 
-def test_cuda_that_cannot_start_is_a_warning_for_auto_only(monkeypatch):
+def test_cuda_that_cannot_start_is_a_warning_for_auto_only(monkeypatch, logs_warning):
     def refuse(*_):
         raise BackendError("no cuDNN")
 
     replace_entry(monkeypatch, "onnxruntime-cuda", open=refuse, can_run=lambda _: True)
     for name in ("tensorrt", "openvino-bf16", "openvino"):
         replace_entry(monkeypatch, name, can_run=lambda _: False)
-    with pytest.warns(UserWarning, match="running on onnxruntime; onnxruntime-cuda cannot run: no cuDNN"):
+    with logs_warning("running on onnxruntime; onnxruntime-cuda cannot run: no cuDNN"):
         assert Tracker().backend == "onnxruntime"
     with pytest.raises(BackendError, match="no cuDNN"):
         Tracker(backend="onnxruntime-cuda")

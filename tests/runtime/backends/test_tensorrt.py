@@ -100,9 +100,9 @@ def test_a_frame_is_one_launch_one_wait_and_no_allocation(fake_gpu, engines, on_
     assert work == {"cuGraphLaunch": 1, "cuStreamSynchronize": 1, **cutting_the_template}
 
 
-def test_it_runs_without_graphs_when_capture_fails(fake_gpu, engines, expected):
+def test_it_runs_without_graphs_when_capture_fails(fake_gpu, engines, expected, logs_warning):
     fake_gpu.tensorrt.capturable = False
-    with pytest.warns(RuntimeWarning, match="without CUDA graphs.*could not run the engine"):
+    with logs_warning("without CUDA graphs.*could not run the engine"):
         backend = TensorRTBackend(engines())
     np.testing.assert_allclose(exercise(backend), expected(), atol=1e-4)
     assert not fake_gpu.driver.calls["cuGraphLaunch"]

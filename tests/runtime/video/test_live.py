@@ -9,6 +9,17 @@ from tests.video_support.footage import number_of, numbered
 from tests.video_support.rtsp import PASSWORD, Camera
 
 
+@pytest.fixture(autouse=True)
+def usual_opencv_log(monkeypatch):
+    """An earlier test of a command may have silenced it."""
+    monkeypatch.delenv("OPENCV_LOG_LEVEL", raising=False)
+    log = getattr(cv2.utils, "logging", cv2)
+    before = log.getLogLevel()
+    log.setLogLevel(3)
+    yield
+    log.setLogLevel(before)
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 30
     while not condition():
@@ -57,7 +68,8 @@ def test_it_reconnects_and_never_shows_the_password(camera, caplog, capfd, fault
 def test_a_refused_login_names_the_host_alone(camera, capfd):
     with pytest.raises(OSError, match=f"no video from rtsp://{camera.address};"):
         LiveSource(camera.url.replace(PASSWORD, "wrong"))
-    assert capfd.readouterr() == ("", "")
+    printed = "".join(capfd.readouterr())
+    assert PASSWORD not in printed and "VIDEOIO" not in printed
 
 
 @pytest.mark.parametrize(

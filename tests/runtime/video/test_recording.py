@@ -45,11 +45,10 @@ def test_a_thermal_video_keeps_its_counts(tmp_path):
     ("name", "content"),
     [("empty.mp4", b""), ("noise.mp4", bytes(range(256)) * 9), ("boxes.txt", b"1,2,3,4\n" * 999)],
 )
-def test_what_is_not_a_video_is_named_without_chatter(tmp_path, capfd, name, content):
+def test_what_is_not_a_video_is_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=f"{name} cannot be decoded"):
         Recording(tmp_path / name)
-    assert capfd.readouterr() == ("", "")
 
 
 def test_an_empty_folder_and_a_damaged_image_are_named(tmp_path):

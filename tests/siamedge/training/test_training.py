@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import pytest
 import torch
 
@@ -73,15 +74,16 @@ def test_the_first_weights_with_the_top_score_are_kept_even_the_starting_ones(
     torch.testing.assert_close(weights(tmp_path / BEST), scored[scores.index(max(scores))], rtol=0, atol=0)
 
 
-def test_a_killed_run_resumes_to_the_same_weights(recipe, tmp_path):
+def test_a_killed_run_resumes_to_the_same_weights(recipe, tmp_path, monkeypatch):
     loop.train(recipe, tmp_path / "whole", workers=0)
 
-    def die_at_second_validation(line):
+    def die_at_second_validation(line, *_):
         if line.startswith("16 pairs"):
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        loop.train(recipe, tmp_path / "killed", workers=0, report=die_at_second_validation)
+    with pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:
+        patch.setattr(loop._log, "info", die_at_second_validation)
+        loop.train(recipe, tmp_path / "killed", workers=0)
     assert len(loop.train(recipe, tmp_path / "killed", workers=1).history) == 3
     torch.testing.assert_close(weights(tmp_path / "killed" / BEST), weights(tmp_path / "whole" / BEST))
     with pytest.raises(ValueError, match=r"other settings \(seed\)"):
@@ -212,7 +214,7 @@ def test_a_foreign_file_is_refused_before_any_decoding(recipe, tmp_path, name):
 
 
 @pytest.mark.parametrize("changed", ["training data", "validation data", "starting weights"])
-def test_a_finished_run_is_not_passed_off_as_one_on_new_data(clips, siamedge, tmp_path, changed):
+def test_a_finished_run_is_not_passed_off_as_one_on_new_data(clips, siamedge, tmp_path, caplog, changed):
     for name in ("training data", "validation data"):
         shutil.copytree(clips / "red", tmp_path / name / "red")
     save_checkpoint(network := load_checkpoint(), tmp_path / "start.safetensors")
@@ -231,14 +233,17 @@ def test_a_finished_run_is_not_passed_off_as_one_on_new_data(clips, siamedge, tm
     )
     siamedge(*command)
     shutil.rmtree(tmp_path / "cache")
-    assert "already finished" in siamedge(*command)
+    siamedge(*command)
+    assert "already finished" in caplog.text
     if changed == "starting weights":
         next(network.parameters()).data += 0.01
         save_checkpoint(network, tmp_path / "start.safetensors")
     else:
         shutil.copytree(clips / "blue", tmp_path / changed / "blue")
     assert f"the {changed} changed" in siamedge.fails(*command)
-    assert "2 pairs" in siamedge(*command, "--overwrite")
+    caplog.clear()
+    siamedge(*command, "--overwrite")
+    assert "2 pairs" in caplog.text
 
 
 def test_a_copied_run_goes_on_unless_its_files_were_changed(recipe, tmp_path):
@@ -265,6 +270,23 @@ def test_a_run_of_the_first_release_goes_on_with_its_best_scored_again(recipe, c
     del state["files"], state["ingredients"], state["progress"]["best_score"]
     torch.save(state, old / STATE)
     assert loop.train(recipe, old, workers=0).best_score == pytest.approx(finished.best_score, abs=0.03)
+
+
+def test_training_leaves_the_callers_generator_and_threads_alone(recipe, tmp_path):
+    generator, threads = torch.get_rng_state(), cv2.getNumThreads()
+    loop.train(replace(recipe, pairs=4), tmp_path, workers=0)
+    assert torch.equal(torch.get_rng_state(), generator) and cv2.getNumThreads() == threads
+
+
+def test_a_network_table_rebuilds_the_start_from_the_tensors_that_fit(recipe, tmp_path):
+    options = {"tower": load_checkpoint().options["tower"] + 1, "embedding": 4}
+    recipe = replace(
+        recipe, start="bundled", network=options, distilled=["neck_norm"], pairs=4, validations=1
+    )
+    loop.train(recipe, tmp_path, workers=0)
+    network = load_checkpoint(tmp_path / LAST)
+    assert options.items() <= network.options.items()
+    torch.testing.assert_close(network.neck.weight, load_checkpoint().neck.weight, rtol=0, atol=0.01)
 
 
 @pytest.mark.parametrize(

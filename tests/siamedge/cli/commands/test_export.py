@@ -28,6 +28,7 @@ def test_a_model_of_other_weights_or_with_edited_settings_is_kept(siamedge):
     save_checkpoint(network, Path("tuned.safetensors"))
     siamedge("export", "tuned.safetensors", "--out", "model")
     tuned = load_model("model").spec
+    assert not Path("model/LICENSE-WEIGHTS").exists()
     assert "model.json was written by `siamedge export` from other" in siamedge.fails(
         "export", "--out", "model"
     )
@@ -35,6 +36,7 @@ def test_a_model_of_other_weights_or_with_edited_settings_is_kept(siamedge):
     assert load_model("model").spec == tuned
 
     siamedge("export", "--out", "model", "--overwrite")
+    assert "non-commercial" in Path("model/LICENSE-WEIGHTS").read_text()
     manifest = json.loads(Path("model/model.json").read_text())
     manifest["settings"]["context"] += 0.1
     Path("model/model.json").write_text(json.dumps(manifest))
