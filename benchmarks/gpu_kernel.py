@@ -78,7 +78,7 @@ def time_kernel(geometry: Geometry, features: np.ndarray, kernels: np.ndarray, r
 def time_library(
     geometry: Geometry, features: np.ndarray, kernels: np.ndarray, runs: int, device: str
 ) -> Timing:
-    """With the batch folded into the channels, which is the grouped convolution's best case."""
+    """Time the grouped convolution with the batch folded into the channels, which is its best case."""
     provider = f"{device.upper()}ExecutionProvider"
     if provider not in onnxruntime.get_available_providers():
         raise BackendError(

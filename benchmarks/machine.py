@@ -17,7 +17,7 @@ _LIBRARIES = ("siamedge", "numpy", "onnxruntime", "onnxruntime-gpu", "openvino",
 
 
 def read_text(path: Path) -> str:
-    """Empty if the file is missing or forbidden."""
+    """Return a file's text, or an empty string if it is missing or forbidden."""
     try:
         return path.read_text(encoding="utf-8", errors="replace").strip("\0 \n")
     except OSError:
@@ -25,7 +25,7 @@ def read_text(path: Path) -> str:
 
 
 def command_output(*command: str) -> str:
-    """Empty if the program is missing or hangs."""
+    """Return a program's output, or an empty string if it is missing or hangs."""
     try:
         return subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=5

@@ -58,7 +58,7 @@ class ModelTrackerSpec:
         return {"backend": backend}
 
     def fingerprint(self) -> list[Any]:
-        """All that decides its boxes, the tracking code included."""
+        """Return everything that decides this tracker's boxes, its code included, as a cache key."""
         code = code_digest(Path(runtime.__file__).parent)
         engines = engine_cache_folder(self.model).glob(MANIFEST) if self.backend == "tensorrt" else []
         return [
@@ -150,7 +150,7 @@ def nanotrack_files(peers: Path) -> tuple[Path, Path] | None:
 
 
 def find_peers(peers: Path, threads: int = 1) -> list[OpenCVTrackerSpec]:
-    """Those of OpenCV's network trackers whose files lie under `peers`."""
+    """Return OpenCV's network trackers whose model files are under `peers`. Raises ValueError if none."""
     found = []
     if (nano := nanotrack_files(peers)) and hasattr(cv2, "TrackerNano_create"):
         found.append(OpenCVTrackerSpec("Nano", (("backbone", nano[0]), ("neckhead", nano[1])), threads))
@@ -165,7 +165,7 @@ def find_peers(peers: Path, threads: int = 1) -> list[OpenCVTrackerSpec]:
 
 
 def classic_peers(threads: int = 1) -> list[OpenCVTrackerSpec]:
-    """Those of OpenCV's trackers that need no files, and that this build has."""
+    """Return OpenCV's trackers that need no model files, as far as this build has them."""
     kinds = [kind for kind in ("CSRT", "KCF", "MIL") if hasattr(cv2, f"Tracker{kind}_create")]
     return [OpenCVTrackerSpec(kind, threads=threads) for kind in kinds]
 
@@ -177,7 +177,7 @@ def model_name(model: Model) -> str:
 def model_tracker_specs(
     folders: Iterable[Path | None], backend: str, threads: int, config: runtime.TrackerConfig | None = None
 ) -> list[ModelTrackerSpec]:
-    """None stands for the bundled model. "auto" is settled here, so that results record what really ran."""
+    """Return a spec for each model folder (None is the bundled one), with "auto" resolved to a backend."""
     models = [load_model(folder).with_config(config or runtime.TrackerConfig()) for folder in folders]
     return [
         ModelTrackerSpec(name, model, fastest_backend(model) if backend == "auto" else backend, threads)

@@ -19,7 +19,7 @@ Trial = tuple[Iterable[np.ndarray], Sequence[Box]]  # frames, and the targets' b
 
 
 class Agreement(NamedTuple):
-    """Over the frames in which the reference has its target, counted once for each target."""
+    """How closely a candidate backend tracks like a reference, on frames where the reference has its target."""
 
     frames: int
     overlap: float  # mean IoU of the two boxes
@@ -47,7 +47,7 @@ class Agreement(NamedTuple):
 
 
 def compare_tracking(reference: Backend, candidate: Backend, trials: Iterable[Trial]) -> Agreement:
-    """Both backends stay open. Raises ValueError if the reference itself tracks nothing.
+    """Track the trials on both backends, which stay open. Raises ValueError if the reference tracks nothing.
 
     When two trackers part, both start again on the reference's box. Otherwise one close call between two
     look-alikes would decide all the rest of a clip.

@@ -61,7 +61,7 @@ class _Recorder(Backend):
         return self._inner.search(frame, windows, kernels, staged_templates)
 
     def close(self) -> None:
-        """The inner backend is the caller's."""
+        """Do nothing: the caller closes the wrapped backend."""
 
 
 def record_crops(backend: Backend, clips: Sequence[Clip], count: int) -> dict[str, list[Feed]]:

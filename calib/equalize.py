@@ -77,7 +77,7 @@ class _Ties:
 def equalize(
     model: onnx.ModelProto, peaks: Mapping[str, np.ndarray]
 ) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
-    """The balanced model, and the gains of the tensors whose channels' peaks are given."""
+    """Equalize channel ranges across layers. Return the model, and the gains of the tensors whose peaks are given."""
     convolutions, values, ties = layers(model.graph), constants(model.graph), _Ties(model)
     mixed = {layer.source for layer in convolutions.values() if layer.weights.shape[1] > 1}
     gains = np.full(len(ties), np.inf, np.float32)

@@ -65,7 +65,7 @@ def _clips_in(path: Path) -> Iterator[Clip]:
 
 
 def spread(items: Sequence[_Item], count: int) -> list[_Item]:
-    """At most `count` of them, evenly spaced."""
+    """Return at most `count` items, evenly spaced."""
     count = min(count, len(items))
     return [items[index * len(items) // count] for index in range(count)]
 

@@ -44,13 +44,13 @@ class _Effort(NamedTuple):
 
     @classmethod
     def for_graph(cls, multiply_adds: int) -> "_Effort":
-        """Less for a heavy network, so that a ResNet takes minutes and not a day."""
+        """Scale the effort down for a heavy network, so that a ResNet takes minutes and not a day."""
         runs = int(5e10 / multiply_adds)
         return cls(min(max(2 * runs, 32), 512), min(max(runs // 8, 2), 48), min(max(runs, 30), 1000))
 
 
 def quantize_model(model: Model, sources: Sequence[Path], out: Path) -> Model:
-    """`calibrate`, for callers that want only the model."""
+    """Run `calibrate`, and return only the INT8 model."""
     return calibrate(model, sources, out).model
 
 

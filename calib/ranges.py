@@ -19,7 +19,7 @@ _UNCLIPPED_SHARE = 0.96  # of the crops, for each channel
 
 
 class Ranges(NamedTuple):
-    """Of one float graph. Peaks and means have a value for each channel."""
+    """The activation statistics of one float graph. Peaks and means have a value for each channel."""
 
     peaks: dict[str, np.ndarray]  # by tensor
     means: dict[str, np.ndarray]
@@ -52,7 +52,7 @@ def dump_ranges(identity: str, ranges: Mapping[str, Ranges]) -> bytes:
 
 
 def load_ranges(content: bytes, model: Model, origin: Path) -> dict[str, Ranges]:
-    """Raises ValueError, naming `origin`, unless they were measured on this model's weights."""
+    """Parse a ranges.json, by graph. Raises ValueError, naming `origin`, unless it fits the model's weights."""
     try:
         document = json.loads(content)
         if document["format"] != FORMAT_VERSION:

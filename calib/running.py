@@ -38,7 +38,7 @@ def open_graph(model: onnx.ModelProto, tensors: Sequence[str] = ()) -> Runner:
 
 
 def open_reference(model: Model) -> "RunnerBackend":
-    """What engines are compared with."""
+    """Open the CPU backend that engines are compared with."""
     graphs = {branch: onnx.load_from_string(model.read(f"{branch}.onnx")) for branch in BRANCHES}
     return RunnerBackend(model.spec, {branch: open_graph(graph) for branch, graph in graphs.items()})
 
@@ -70,7 +70,7 @@ def _on_openvino(model: onnx.ModelProto) -> Runner:
 
 
 def sample_tensors(model: onnx.ModelProto) -> dict[str, np.ndarray]:
-    """The inputs, as zeros for a batch of one, and all that is computed from them."""
+    """Run the graph on a zero batch of one, and return every tensor by name."""
     feed = {}
     for value in model.graph.input:
         tensor = value.type.tensor_type
@@ -86,7 +86,7 @@ def feature_shapes(model: onnx.ModelProto) -> dict[str, tuple[int, ...]]:
 
 
 class RunnerBackend(HostBackend):
-    """Tracks with graphs that are in no folder."""
+    """A backend over graphs in memory, which need no model folder."""
 
     name = "onnxruntime"
 

@@ -34,7 +34,7 @@ def layer_costs(model: onnx.ModelProto) -> dict[str, Cost]:
 
 
 def survey(model: onnx.ModelProto, costs: Mapping[str, Cost], feeds: Sequence[Feed], probes: int) -> Ranges:
-    """Ranges over all the feeds, and each layer's error on the first `probes` of them.
+    """Measure activation ranges on all the feeds, and each layer's INT8 error on the first `probes`.
 
     The error is that of the graph's output with only this layer in INT8: mean squared, as a share of each
     output channel's variance, so that logits and distances count alike.
@@ -56,7 +56,7 @@ def survey(model: onnx.ModelProto, costs: Mapping[str, Cost], feeds: Sequence[Fe
 
 
 def choose_int8(costs: Mapping[str, Cost], errors: Mapping[str, float]) -> set[str]:
-    """The budget for float goes first to the layers with the most error for each multiply-add."""
+    """Return the layers to quantize. Those with the most error per multiply-add stay float, within a budget."""
     chosen = set(errors)
     for name in sorted(errors, key=lambda name: -errors[name] / costs[name].multiply_adds):
         matters = errors[name] > _HARMLESS_ERROR or costs[name].narrow

@@ -43,7 +43,7 @@ class Toolchain(NamedTuple):
         return {self.library.name: self.library.version, **hardware}
 
     def context(self) -> AbstractContextManager[None]:
-        """TensorRT works in its thread's current context, and the plugin's kernels are in the primary one."""
+        """Make the primary CUDA context current, since the plugin's kernels are loaded there."""
         return nullcontext() if self.gpu is None else current()
 
 
@@ -89,7 +89,7 @@ def _link_unversioned_library() -> None:
 
 
 def build_plan(toolchain: Toolchain, graph: onnx.ModelProto, precision: str, title: str) -> bytes:
-    """`graph` is float32, with Q/DQ nodes if `precision` is int8."""
+    """Build a serialized TensorRT engine from a float32 graph, which has Q/DQ nodes for int8."""
 
     def build(typed: onnx.ModelProto) -> bytes:
         with toolchain.context():

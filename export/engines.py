@@ -103,7 +103,7 @@ class _Builder(NamedTuple):
             raise BackendError(f"{error}; {advice}") from None
 
     def fp16_rival(self, model: Model, int8: Model) -> Build | None:
-        """A calibrated folder has no float graphs, but without their Q/DQ its own have the same layers."""
+        """Build FP16 engines to time the INT8 ones against, or return None. A calibrated model loses its Q/DQ."""
         if model.spec.precision == "int8":
             graphs = {f"{branch}.onnx": _without_qdq(model.read(f"{branch}.onnx")) for branch in BRANCHES}
             model = save_model(self.scratch / "floats", model.spec, graphs)
@@ -148,7 +148,7 @@ def _keep(engines: Model, source: Model, folder: Path, outputs: Outputs) -> Mode
 def compile_model(
     toolchain: Toolchain, model: Model, precision: str, correlation: CorrelationForm = "plugin"
 ) -> tuple[ModelSpec, dict[str, bytes]]:
-    """The contents of an engine folder, untried: the engines, and the graphs that they were built from."""
+    """Build both engines without running them. Return the spec and the files of an engine folder."""
     files = {}
     for branch in BRANCHES:
         files[f"{branch}.onnx"] = source = model.read(f"{branch}.onnx")

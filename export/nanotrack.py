@@ -13,7 +13,7 @@ _SPEC = ModelSpec("nanotrack", "nanotrack-v2", 127, 255, 16, (48, 8, 8), (6, 16,
 
 
 def wrap_nanotrack(backbone_file: Path, head_file: Path, out: Path) -> Model:
-    """The folder runs on any backend. No decoder reads its maps, so it is for timing only."""
+    """Write NanoTrack's graphs as a model folder. No decoder reads its maps, so it is for timing only."""
     backbone, head = _load(backbone_file, "backbone/"), _load(head_file, "head/")
     features = backbone.graph.output[0].name
     trunk = [

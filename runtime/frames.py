@@ -47,7 +47,7 @@ def check_color(color: str) -> None:
 
 
 def describe_frame(pixels: Any, color: ChannelOrder = "bgr") -> Frame:
-    """Raise ValueError unless `pixels` is a frame that can be cropped."""
+    """Return the `Frame` that describes an array. Raises ValueError if its shape or type is unsupported."""
     on_gpu = not isinstance(pixels, np.ndarray)
     if on_gpu:
         interface = getattr(pixels, "__cuda_array_interface__", None)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 def real_path(path: Path) -> Path:
-    """Absolute, and through links. Unlike `Path.resolve`, it does not raise on a loop."""
+    """Return the absolute path, through links. Unlike `Path.resolve`, it does not raise on a loop."""
     return Path(os.path.realpath(path))
 
 
@@ -33,18 +33,18 @@ def file_digest(path: Path) -> str:
 
 
 def contents_digest(paths: Iterable[Path]) -> str:
-    """Of the files' contents alone, wherever they lie."""
+    """Return a SHA-256 of the files' contents, whatever their paths."""
     return hashlib.sha256("".join(map(file_digest, paths)).encode()).hexdigest()
 
 
 def file_state(path: Path) -> tuple[int, ...]:
-    """Changes when the file does, without reading it. Tools can put back its mtime, but not its ctime."""
+    """Return status fields that change when the file does. Tools can put back an mtime, but not a ctime."""
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def code_digest(*places: Path) -> str:
-    """Of the source files at or under these paths, for results that must not outlive the code that made them."""
+    """Return a SHA-256 of the source files at or under these paths, to key cached results."""
     paths = [path for place in places for path in [place, *sorted(place.rglob("*"))]]
     return contents_digest(path for path in paths if path.suffix in (".py", ".cu"))
 

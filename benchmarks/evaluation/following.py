@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 def follow(
     sequence: Sequence, teams: list[list[SingleTracker]], protocol: Protocol, gray: bool = False
 ) -> list[list[Run]]:
-    """A team is one tracker's trackers, one for each start. Of several starts, each is moved a little."""
+    """Run trackers over a sequence. Each team holds one tracker's instances, one for each (shifted) start."""
     sequence_runs = [
         [
             _SequenceRun(tracker, sequence, protocol, shift)
@@ -69,7 +69,7 @@ class SegmentRun:
         run.boxes[self._row] = box
 
     def step(self, frame: np.ndarray, place: str) -> None:
-        """`place` names the frame in a warning."""
+        """Track one frame and record the result. `place` names the frame in a warning."""
         run, row, began = self._run, self._row, time.perf_counter()
         assert run.found is not None
         self._row += 1

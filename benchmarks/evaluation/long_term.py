@@ -9,7 +9,7 @@ from .records import Run, Score
 
 
 def score(sequences: list[Sequence], results: list[list[Run]]) -> Score:
-    """Precision and recall are means over sequences, at the one threshold that gives the best F-score."""
+    """Return precision and recall, as means over sequences, at the threshold with the best F-score."""
     confidence = np.concatenate([run.confidence[_reported(run)] for runs in results for run in runs])
     thresholds = np.unique(
         np.quantile(confidence if len(confidence) else 0, np.linspace(0, 1, 101), method="lower")

@@ -24,7 +24,7 @@ _SCORE_BINS = 10
 
 
 def plan(truth: np.ndarray) -> list[range]:
-    """The frames of each run, in the order of their starts. Each goes toward the farther end."""
+    """Return the frames of each run, in the order of their starts. Each goes toward the farther end."""
     visible = np.flatnonzero(~np.isnan(truth[:, 0])).tolist()
     return [
         max(range(start, len(truth)), range(start, -1, -1), key=len)[:RUN_LENGTH]
@@ -91,7 +91,7 @@ def _schedule(spans: list[range], frames: Iterator[np.ndarray]) -> Iterator[tupl
 
 
 def score(sequences: list[Sequence], results: list[list[Run]]) -> Score:
-    """Each sequence's runs are pooled, and then the sequences averaged. Only the AUC counts start frames."""
+    """Score the runs, pooled by sequence and then averaged. Only the AUC counts start frames."""
     curves, wrongly_found, found_on_target, updates = [], [], [], []
     for sequence, runs in zip(sequences, results, strict=True):
         truth = np.concatenate([sequence.boxes[run.frames] for run in runs])

@@ -58,7 +58,7 @@ class ResultFolder:
             )
 
     def files(self, sequence: Sequence) -> list[Path]:
-        """Those that a run writes, and any others that would be read as this sequence's results."""
+        """Return the files that a run writes, and any others that would be read as this sequence's results."""
         protocol = self.experiment.protocol
         return list(
             dict.fromkeys([*self._written(sequence), *present_files(self.folder, sequence, protocol)])
@@ -94,7 +94,7 @@ class ResultFolder:
 
 
 def footage_stamp(sequence: Sequence) -> str:
-    """Changes when any frame or label does. It also finds missing or miscounted images."""
+    """Return a hash that changes with any frame or label. Missing or miscounted images raise."""
     polygons = None if sequence.polygons is None else sequence.polygons.tolist()
     labels = [sequence.boxes.tolist(), polygons, sequence.layout, sequence.stated_size]
     files = [*sequence.footage_files, *(sequence.unrelated.footage_files if sequence.unrelated else [])]

@@ -64,7 +64,7 @@ def result_paths(
 def result_files(
     folder: Path, sequence: Sequence, starts: int, protocol: Protocol, toolkit: Toolkit
 ) -> list[Path]:
-    """All that `write_runs` writes."""
+    """Return the path of every file that `write_runs` writes."""
     paths = result_paths(folder, sequence, starts, protocol, toolkit)
     confidences = [_confidence_file(path) for path in paths if protocol == "long-term"]
     return [*paths, *confidences, _time_file(folder, paths[0])]
@@ -131,7 +131,7 @@ def submission_path(folder: Path) -> Path:
 
 
 def write_submission(folder: Path, paths: Iterable[Path], outputs: Outputs) -> Path:
-    """The archive that GOT-10k's and TrackingNet's servers take, from a folder's result files."""
+    """Zip a folder's result files for GOT-10k's or TrackingNet's server, and return the archive's path."""
     archive = submission_path(folder)
     with outputs.writing(archive) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as output:
         for path in sorted(paths):
@@ -141,7 +141,7 @@ def write_submission(folder: Path, paths: Iterable[Path], outputs: Outputs) -> P
 
 
 def read_results(folder: Path, sequences: list[Sequence], protocol: Protocol) -> list[list[Run]]:
-    """For each sequence, one run for each start. Raises ValueError unless they fit it and the protocol."""
+    """Read one `Run` for each sequence and start. Raises ValueError if they do not fit the protocol."""
     if not folder.is_dir():
         raise ValueError(f"{folder} is not a folder of results")
     finder = _Finder(folder)

@@ -44,7 +44,7 @@ def run(
     experiment: Experiment,
     jobs: int = 1,
 ) -> None:
-    """Write every tracker's results into its claimed folder, skipping those that are there already.
+    """Run every tracker on every sequence into its result folder, skipping results that are there.
 
     Any file that is in the way is refused before the first frame is tracked.
     """

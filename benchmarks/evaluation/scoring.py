@@ -14,7 +14,7 @@ from .result_files import read_results
 
 
 def select(sequences: list[Sequence], patterns: list[str]) -> list[Sequence]:
-    """The sequences that any of the names or wildcards match, or all."""
+    """Return the sequences that match any of the names or wildcards; with none given, all of them."""
     names: set[str] = set()
     for pattern in patterns or ["*"]:
         matches = {

@@ -38,7 +38,7 @@ def clip() -> Footage:
 
 
 def stills(footage: Footage) -> dict[str, Footage]:
-    """The target is cut from `footage` and pasted on its grass."""
+    """Return synthetic scenes by name, with the target cut from `footage` and pasted on its grass."""
     frame = footage.frames[0]
     left, top, width, height = map(round, footage.box)
     target, grass = frame[top : top + height, left : left + width], frame[-200:, 200:440]

@@ -16,7 +16,7 @@ from .timing import Step
 
 
 def bare_graphs(backbone_file: Path, head_file: Path, threads: int) -> Step:
-    """Its two published graphs on ONNX Runtime's CPU provider, on a ready crop."""
+    """Return a step that runs NanoTrack's two graphs on a ready crop, on ONNX Runtime's CPU provider."""
     onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3

@@ -36,7 +36,7 @@ class _Stopwatch:
 
 
 def time_parts(step: Step, backend: Backend, frames: int) -> dict[str, Any]:
-    """`step` updates a tracker on `backend`. On a GPU, the transfers are inside the network's one launch."""
+    """Time each of `PARTS` in `step`, which updates a tracker on `backend`. GPU transfers count as network."""
     modules = {inspect.getmodule(Backend), inspect.getmodule(type(backend).search)}
     calls: list[tuple[Any, str, str]] = [(module, "crop", "crop") for module in modules]
     calls.append((backend, "search", "copy"))  # what it does besides cropping and running

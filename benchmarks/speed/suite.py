@@ -56,7 +56,7 @@ class _Following:
 def run_suite(
     tracker_specs: list[ModelTrackerSpec], peers: Peers, frames: int, threads: int = 1
 ) -> dict[str, Any]:
-    """`frames` is how many to time for the whole frame; the other measures take a share of that."""
+    """Time our trackers and the peers for `frames` frames (fewer for details), and return the report."""
     clip, jetson, share = footages.clip(), find_jetson(), max(frames // 5, 2)
     with ExitStack() as stack:
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())

@@ -15,7 +15,7 @@ _TURN_SECONDS = 0.1  # so that a slow contender takes fewer steps, not all the t
 
 
 def statistics(seconds: Sequence[float]) -> dict[str, float]:
-    """FPS comes from the mean, so it includes the frames that also update the template."""
+    """Summarize durations. FPS comes from the mean, so it includes frames that update the template."""
     median, p99 = (1000 * np.percentile(seconds, [50, 99])).tolist()
     return {"median_ms": median, "p99_ms": p99, "fps": len(seconds) / sum(seconds), "frames": len(seconds)}
 

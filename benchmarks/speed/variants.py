@@ -28,7 +28,7 @@ class Variants:
     skipped: dict[str, str] = field(default_factory=dict)  # a variant's name, and why it could not be made
 
     def add(self, model: Model, prefix: str = "") -> None:
-        """Engines are timed as they are. Only the bundled model has the ranges for INT8 without data."""
+        """Add every variant of `model`. Engines are timed as they are; only the bundled model is made INT8."""
         if model.spec.engine:
             backend = "tensorrt" if self.backend == "auto" else self.backend
             label = (

@@ -118,7 +118,7 @@ def open_backend(model: Model, name: str = "auto", threads: int = 1) -> Backend:
 
 
 def fastest_backend(model: Model) -> str:
-    """What "auto" tries first. Naming a folder of engines is asking for them, even where they cannot run."""
+    """Return the name that "auto" tries first. For a folder of engines it is always "tensorrt"."""
     return "tensorrt" if model.has("search.engine") else next(_candidates(model), "onnxruntime")
 
 

@@ -25,18 +25,18 @@ class Backend(ABC):
 
     @property
     def lock(self) -> AbstractContextManager[Any]:
-        """Its buffers serve one call at a time, so the trackers that share it take turns."""
+        """The lock that trackers sharing this backend hold, since its buffers serve one call at a time."""
         return vars(self).setdefault("_turn", threading.RLock())  # here, as a subclass need call no __init__
 
     def crop(self, frame: Frame, window: Window, size: int, out: np.ndarray | None = None) -> np.ndarray:
-        """A crop in host memory."""
+        """Return a window of the frame as (size, size, 3) uint8 BGR in host memory."""
         if frame.on_gpu:
             raise ValueError(f"the {self.name} backend takes frames in host memory; received a CUDA array")
         return crop(frame, window, size, out)
 
     @abstractmethod
     def embed(self, frame: Frame, window: Window) -> np.ndarray:
-        """The kernels of one template, of shape `spec.kernel_shape`."""
+        """Run the template branch on a window, and return kernels of shape `spec.kernel_shape`."""
 
     def stage_template(self, frame: Frame, window: Window) -> Any:
         """Cut a template now, for the next `search` to embed, so that a GPU frame needs only one launch."""
@@ -50,7 +50,7 @@ class Backend(ABC):
         kernels: Sequence[np.ndarray],
         staged_templates: Sequence[Any] = (),
     ) -> tuple[Sequence[np.ndarray], Sequence[np.ndarray]]:
-        """The maps of each window under its kernels, and the kernels of each staged template.
+        """Run the search branch. Return the maps of each window, and the kernels of each staged template.
 
         There may be any number of windows, and no more staged templates than windows.
         """

@@ -38,6 +38,6 @@ class CorrelationKernel:
         self._channels = geometry.channels
 
     def launch(self, batch: int, stream: int, features: int, kernels: int, output: int) -> None:
-        """The last three are the device addresses of contiguous NCHW tensors."""
+        """Launch the kernel. The last three arguments are device addresses of contiguous NCHW tensors."""
         addresses = map(ctypes.c_void_p, (features, kernels, output))
         self._kernel.launch((batch * self._channels, 1), stream, *addresses)

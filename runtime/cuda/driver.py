@@ -53,7 +53,7 @@ class Gpu(NamedTuple):
 
     @property
     def description(self) -> dict[str, Any]:
-        """What engines record. Every Orin has one name and one architecture, so those two are not enough."""
+        """The facts that engines record about a GPU. Name and architecture alone do not tell Orins apart."""
         sizes = {"multiprocessors": self.multiprocessors, "memory_gib": self.memory_gib}
         return {"architecture": self.architecture, "gpu": self.name, **sizes}
 

@@ -18,7 +18,7 @@ def padded_batch(count: int) -> int:
 
 
 class Engine:
-    """Changing a context's shapes would spoil the graphs captured from it, so each keeps its own for good."""
+    """A deserialized engine. Its contexts keep their shapes, since a change would spoil captured CUDA graphs."""
 
     def __init__(
         self, library: Library, plan: bytes, stream: Stream, inputs: Mapping[str, Buffer], output: Buffer

@@ -29,7 +29,7 @@ def nvrtc_version() -> tuple[int, int]:
 
 @cache
 def compile_cubin(program: Program, architecture: str) -> bytes:
-    """Machine code rather than PTX, which a driver even a minor version older than NVRTC would refuse."""
+    """Compile a program to machine code. A driver even a minor version older than NVRTC refuses PTX."""
     nvrtc = require("cuda.bindings.nvrtc")
     options = [f"--gpu-architecture={architecture}", *(f"-D{macro}" for macro in program.macros)]
     _, unit = nvrtc.nvrtcCreateProgram(program.path.read_bytes(), program.file_name.encode(), 0, [], [])

@@ -41,7 +41,7 @@ class Library:
             raise self._failure(f"start ({self.version}, on a driver for {driver})") from None
 
     def checked(self, result: Any, action: str) -> Any:
-        """TensorRT fails by returning None or False, and tells only its logger why."""
+        """Return `result`, or raise BackendError with the logged reason if it is None or False."""
         if result is None or result is False:
             raise self._failure(action)
         return result

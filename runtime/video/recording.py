@@ -27,7 +27,7 @@ def list_files(folder: Path, suffixes: set[str]) -> list[Path]:
 
 
 def read_image(path: Path) -> np.ndarray:
-    """8-bit BGR, except that 16-bit gray keeps its counts."""
+    """Read an image as uint8 BGR, or as uint16 if it is 16-bit gray. Raises ValueError if it is damaged."""
     encoded = np.fromfile(path, np.uint8)
     try:
         image = cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
@@ -98,5 +98,5 @@ class Recording:
 
 
 def read_frames(path: str | os.PathLike[str]) -> Iterator[np.ndarray]:
-    """The frames of a video file or of a folder of images: uint8 BGR, or uint16 for 16-bit gray."""
+    """Yield the frames of a video file or a folder of images: uint8 BGR, or uint16 for 16-bit gray."""
     return (frame for _, frame in Recording(path))

@@ -26,7 +26,7 @@ class VideoSource(NamedTuple):
 
 @contextmanager
 def open_source(name: int | str | os.PathLike[str]) -> Iterator[VideoSource]:
-    """A video file, a folder of images, a camera index, a URL or a GStreamer pipeline.
+    """Open a video file, a folder of images, a camera index, a URL or a GStreamer pipeline.
 
     A recording gives every frame, decoded ahead on a thread; a live source gives the newest.
     A number is always a camera: write ./1 for a folder of that name.

@@ -27,7 +27,7 @@ def log_to_stderr(verbose: bool) -> Iterator[None]:
 
 
 def silence_opencv() -> None:
-    """OpenCV and FFmpeg quote URLs with their passwords, so only their own variables turn their logs on."""
+    """Silence OpenCV and FFmpeg, which quote URLs with passwords, unless their own variables are set."""
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     if os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT") == "SILENT" and (cv2 := sys.modules.get("cv2")):
         getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # it has read the variable already

@@ -32,7 +32,7 @@ class Finding(NamedTuple):
 
 
 def diagnose() -> Iterator[Finding]:
-    """Libraries are imported by the checks, and a check that fails does not stop the next."""
+    """Run every check and report its findings. A check that fails does not stop the next."""
     yield _system()
     for topic, pattern in _RIVALS.items():
         if len(names := _installed(pattern)) > 1:

@@ -29,7 +29,7 @@ class PublishedNetwork(NamedTuple):
     rgb_stem: str | None = None  # the first convolution's key, if they feed it RGB
 
     def wanted_keys(self) -> dict[str, tuple[str, torch.Size]]:
-        """Their keys, each with ours and its shape."""
+        """Map each key of the published checkpoint to our key and its shape."""
         with torch.device("meta"):
             weights = _without_counters(build_network(self.family, self.options).state_dict())
         return {
@@ -105,7 +105,7 @@ PUBLISHED_NETWORKS = (
 
 
 def import_checkpoint(path: Path) -> SiameseNetwork:
-    """The network whose keys and shapes the file has, in evaluation mode."""
+    """Load a pysot or siamfc-pytorch checkpoint, recognized by its keys and shapes, in evaluation mode."""
     weights = _read_weights(path)
     shapes = {(key, tensor.shape) for key, tensor in weights.items()}
 

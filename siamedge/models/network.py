@@ -21,15 +21,15 @@ class SiameseNetwork(nn.Module, ABC):
 
     @abstractmethod
     def embed(self, templates: Tensor) -> Tensor:
-        """(N, C, k, k) kernels."""
+        """Run the template branch on z, and return (N, C, k, k) correlation kernels."""
 
     @abstractmethod
     def search(self, images: Tensor, kernels: Tensor) -> Tensor:
-        """(N, M, S, S) maps."""
+        """Run the search branch on x with the kernels, and return (N, M, S, S) maps."""
 
     @abstractmethod
     def loss(self, maps: Tensor, corners: Tensor, present: Tensor) -> Tensor:
-        """`corners` is (N, 4): left, top, right, bottom in the search crop. It means nothing unless `present`."""
+        """Return the loss. `corners` is (N, 4) left, top, right, bottom in the search crop, valid where `present`."""
 
     def load_imagenet(self) -> None:
         """Start the backbone from ImageNet weights, if the family has any."""

@@ -7,7 +7,7 @@ _FILE = "model.safetensors"
 
 
 def imagenet_weights(repository: str) -> dict[str, Tensor]:
-    """Fetched once, with no usage report and without the user's token. Later calls open no connection."""
+    """Return a Hub repository's state dict. It is fetched once, with no usage report and no token."""
     import huggingface_hub
     from huggingface_hub import constants
 

@@ -11,7 +11,7 @@ from .recipe import Schedule
 
 
 def make_optimizer(network: SiameseNetwork, schedule: Schedule) -> torch.optim.Optimizer:
-    """It also freezes the parameters that the schedule names."""
+    """Build the schedule's optimizer, and freeze the parameters that it names."""
     names = [name for name, _ in network.named_parameters()]
     for pattern in schedule.frozen:
         if not any(fnmatchcase(name, pattern) for name in names):
@@ -33,7 +33,7 @@ def make_optimizer(network: SiameseNetwork, schedule: Schedule) -> torch.optim.O
 
 
 def set_lr(optimizer: torch.optim.Optimizer, schedule: Schedule, progress: float) -> None:
-    """`progress` is the share of the run that is done."""
+    """Set each group's learning rate for `progress`, the share of the run that is done."""
     falling = (progress - schedule.warmup) / (1 - schedule.warmup)
     if falling < 0:
         level = progress / schedule.warmup

@@ -40,7 +40,7 @@ def one_process_a_machine_first() -> Iterator[None]:
 
 
 def keep_freed_memory() -> None:
-    """glibc hands every large tensor back to the system, and faulting them in again takes a quarter of a step."""
+    """Make glibc keep freed memory, for the whole process. Faulting it in again takes a quarter of a step."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)

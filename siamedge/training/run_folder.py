@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 
 class RunFolder:
-    """`saved` is the state to go on from, or None. What cannot go on is refused, unless `overwrite` starts anew."""
+    """A run's files. `saved` is the state to resume, or None. A mismatch raises ValueError unless `overwrite`."""
 
     def __init__(self, path: Path, settings: dict[str, Any], inputs: Iterable[Path], overwrite: bool) -> None:
         self.path, self._overwrite = path, overwrite

@@ -19,7 +19,7 @@ _SMALLEST_DRAG = 2  # px; less is a click
 
 
 def has_display() -> bool:
-    """Asked in another process, because Qt aborts the one in which it finds no display."""
+    """Whether a window can open. Another process tries, because Qt aborts when it finds no display."""
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         return False
     probe = [sys.executable, "-c", "import cv2; cv2.namedWindow('probe')"]

@@ -30,7 +30,7 @@ def check_outputs(csv: Path | None, video: Path | None, outputs: Outputs) -> Non
 
 
 class CsvOutput:
-    """`note` is called after each write."""
+    """Writes results as CSV rows, and calls `note` after each write."""
 
     def __init__(self, stream: TextIO, note: Callable[[], None] = lambda: None) -> None:
         self._stream, self._note = stream, note

@@ -118,7 +118,7 @@ class MobileNetV3(nn.Module):
         )
 
     def forward(self, x: Tensor, template: bool) -> Tensor:
-        """Shallow features, which know where edges are, beside deep ones, which know what things are."""
+        """Return shallow features, which locate edges, concatenated with deep, semantic ones."""
         x, outputs = self.activation(self.bn1(self.conv_stem(x), template)), []
         for stage in self.blocks:
             for block in stage.children():

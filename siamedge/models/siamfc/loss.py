@@ -14,12 +14,12 @@ def balanced_logistic(logits: Tensor, positive: Tensor, negative: Tensor) -> Ten
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """It is 0 for an empty mask."""
+    """Return the mean of the values under the mask, or 0 if it is empty."""
     return (values * mask).sum() / mask.sum().clamp(min=1)
 
 
 def response_loss(maps: Tensor, corners: Tensor, present: Tensor, stride: int, search_size: int) -> Tensor:
-    """Cells near the target's center are positive, and all others negative."""
+    """Return SiamFC's logistic loss. Cells near the target's center are positive, and all others negative."""
     side = maps.shape[-1]
     axis = (torch.arange(side, device=maps.device) - (side - 1) / 2) * stride + search_size / 2
     x, y = ((corners[:, :2] + corners[:, 2:]) / 2).T[..., None, None]

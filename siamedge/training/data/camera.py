@@ -21,7 +21,7 @@ def color_change(random: Random, strength: float) -> np.ndarray:
 
 
 class Camera:
-    """Both views of a pair come from one camera, under light that differs a little."""
+    """Photometric augmentation. Both views of a pair share one camera, under light that differs a little."""
 
     def __init__(self, random: Random, gray: bool, degraded: bool) -> None:
         self._random, self._degraded = random, degraded
@@ -34,7 +34,7 @@ class Camera:
         self._coarseness = 3.5 ** random.random() if random.random() < 0.55 else 1.0
 
     def shoot(self, scene: np.ndarray, is_search: bool, enlargement: float) -> np.ndarray:
-        """`enlargement` is by how much the scene was blown up from its photograph: it is that coarse already."""
+        """Apply it to one crop. `enlargement` is how much the crop was upscaled, which has blurred it already."""
         random, size = self._random, len(scene)
         color = color_change(random, random.choices((0.06, 0.16, 0.3), (72, 22, 6))[0]) @ self._color
         if random.random() < 0.08:

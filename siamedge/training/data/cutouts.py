@@ -56,7 +56,7 @@ def recolor(cutout: np.ndarray, color: np.ndarray) -> np.ndarray:
 
 
 def repaint(random: Random, cutout: np.ndarray) -> np.ndarray:
-    """The same shape in other clothes: one band of it gets a plainly different color and brightness."""
+    """Return the cut-out with one band in a plainly different color and brightness."""
     top, bottom = random.choice(((0, 1), (0, 1), (0.15, 0.6), (0.15, 0.6), (0.45, 1)))
     result = cutout.copy()
     band = result[int(top * len(result)) : int(bottom * len(result))]

@@ -24,7 +24,7 @@ from .pool import ObjectPool, Subject
 
 @dataclass(frozen=True)
 class AugmentConfig:
-    """Shares of all pairs, unless a unit is given."""
+    """Augmentation settings. Each is a share of all pairs, unless a unit is given."""
 
     composed: float = 0.85  # of those whose object has a mask
     parts: float = 0.12  # the target is part of an object, so that a head is followed and not its owner
@@ -74,7 +74,7 @@ class PairMaker:
         self._pretended_size = math.inf  # frame px, of the current pair's target
 
     def make(self, seed: int) -> Pair:
-        """The same seed gives the same pair."""
+        """Return a training pair. The same seed gives the same pair."""
         random, options = self._random, self._options
         random.seed(seed)
         first, second = self._pool.draw(random, options.max_gap)

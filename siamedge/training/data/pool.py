@@ -78,14 +78,14 @@ class ObjectPool:
 
     @property
     def files(self) -> list[Path]:
-        """All that was decoded, which is all that training sees of the sources."""
+        """The decoded files, which are all that training sees of the sources."""
         return [path for store in self._stores for path in sorted(store.folder.iterdir())]
 
     def __len__(self) -> int:
         return sum(len(store.objects) for store in self._stores)
 
     def draw(self, random: Random, max_gap: int = 0) -> tuple[Subject, Subject]:
-        """Two sights of one object, up to `max_gap` stored frames apart. A still gives the same sight twice."""
+        """Sample two views of one object, up to `max_gap` stored frames apart. A still gives one view twice."""
         index = random.choices(range(len(self._stores)), self._weights)[0]
         store, bounds = self._stores[index], self._bounds[index]
         max_gap = min(max_gap, self._max_gaps[index])

@@ -53,7 +53,7 @@ Skips = Counter[str]
 
 
 def files_under(folder: Path) -> list[Path]:
-    """In order, and through links, of which splits of a data set are often made."""
+    """Return all files under a folder, sorted. Links are followed, since splits are often made of them."""
     return sorted(
         Path(place, name) for place, _, names in os.walk(folder, followlinks=True) for name in names
     )

@@ -167,7 +167,7 @@ def _cut_out(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
 
 
 def looks(cutout: np.ndarray) -> np.ndarray:
-    """Aspect, a 3x3 silhouette, and the colors of the upper and lower halves."""
+    """Return an appearance descriptor: aspect, a 3x3 silhouette, and the colors of the upper and lower halves."""
     height, width = cutout.shape[:2]
     silhouette = cv2.resize(cutout[..., 3], (3, 3), interpolation=cv2.INTER_AREA).ravel() / 255
     halves = cv2.resize(cutout, (1, 2), interpolation=cv2.INTER_AREA)[:, 0].astype(float)
