@@ -30,7 +30,7 @@ def read_rows(path: Path, widths: Container[int], expected: str, gaps: bool = Fa
     for number, raw_line in _data_lines(path):
         line = raw_line.replace('"', "").strip()
         fields = line.replace(",", ".").split(";") if ";" in line else _SEPARATOR.split(line)
-        if len(fields) not in widths and not fields[-1]:
+        if not fields[-1] and (len(fields) not in widths or (fields[0] and not gaps)):  # a trailing separator
             fields.pop()
         try:
             row = [float(field.strip() or "nan") for field in fields]

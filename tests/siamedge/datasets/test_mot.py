@@ -12,7 +12,7 @@ def people(folder, rows):
 
 
 def test_mot16_gives_pedestrians_with_their_visibility(tmp_path, caplog):
-    rows = [(2, 5, *BOX, 1, 1, 0.25), (1, 5, *BOX, 0, 1, 1), (1, 6, *BOX, 1, 3, 1), (3, 5, *BOX, 1, 1, 1)]
+    rows = [(2, 5, *BOX, 1, 1, 0.25), (1, 5, *BOX, 0, 1, 1), (1, 6, *BOX, 1, 3, 1), (3, 5, *BOX, 1, 1, 1, "")]
     read = people(tmp_path, rows)
     assert (read.ids, read.counted.tolist(), read.visibility.tolist()) == ([5], [[False, True]], [[1, 0.25]])
     assert read.boxes[0, 1].tolist() == [10, 10, 20, 40]
