@@ -134,7 +134,7 @@ class Outputs:
             new.mkdir()
             old.mkdir()
             yield new
-            names = sorted(path.name for path in new.iterdir())
+            names = sorted(str(path.relative_to(new)) for path in new.rglob("*") if path.is_file())
             leaving = [name for name in sorted({*names, *dropped}) if os.path.lexists(folder / name)]
             self.check(*(folder / name for name in leaving))
             marks = {
@@ -192,6 +192,7 @@ def _move_all(moves: list[tuple[Path, Path]]) -> None:
     done = []
     try:
         for source, destination in moves:
+            destination.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(source, destination)
             done.append((source, destination))
     except BaseException:

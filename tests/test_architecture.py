@@ -16,7 +16,7 @@ LAYERS = [
     {"calib", "models"},
     {"export"},
     {"benchmarks", "doctor"},
-    {"training"},
+    {"labeling", "training"},
     {"cli"},
     {"__main__"},
 ]

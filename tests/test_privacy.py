@@ -113,6 +113,7 @@ def test_no_command_or_child_calls_out_or_leaves_a_device_id(watch, tmp_path):
         "export": ["--out", "model"],
         "calibrate": [clip, "--out", "int8"],
         "build": ["--target", "sm_86"] if find_spec("tensorrt_rtx") else ["--help"],
+        "label": [clip, "--box", f"1:{BOX}", "--min-frames", 1, "--out", "labeled", *on_onnxruntime],
         "train": ["--data", clip.parent, "--pairs", 32, "--workers", 1, "--out", "run"],
         "eval": [clip.parent, "--jobs", 2, *on_onnxruntime],
         "bench": ["--frames", 1, "--model", "model", *on_onnxruntime],

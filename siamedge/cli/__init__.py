@@ -19,6 +19,7 @@ COMMANDS = {
     "build": "build TensorRT engines",
     "calibrate": "make an INT8 model from your own footage",
     "export": "turn a checkpoint into a model folder of ONNX graphs",
+    "label": "turn raw video into a model-labeled data set",
     "train": "train or fine-tune a network",
     "eval": "score a model, or result files, on a data set",
     "bench": "time every backend on this machine",

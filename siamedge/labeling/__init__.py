@@ -1,0 +1,1 @@
+"""Turn raw video into a model-labeled data set."""
