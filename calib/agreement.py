@@ -25,8 +25,7 @@ class Agreement(NamedTuple):
     overlap: float  # mean IoU of the two boxes
     score_gap: float  # mean absolute difference
     partings: int  # times that the candidate left the reference's target
-    reference_seconds: float  # median time of an update
-    candidate_seconds: float
+    candidate_seconds: float  # median time of an update
 
     def __str__(self) -> str:
         return (
@@ -63,17 +62,17 @@ def compare_tracking(reference: Backend, candidate: Backend, trials: Iterable[Tr
                 if index == 0:
                     _start(pair, frame, first_box)
                     continue
-                (found, box, seconds), (_, other_box, other_seconds) = (_update(one, frame) for one in pair)
+                (found, box, _), (_, other_box, seconds) = (_update(one, frame) for one in pair)
                 if found:
                     overlap = float(iou(box, other_box))
-                    rows.append((overlap, abs(pair[0].score - pair[1].score), seconds, other_seconds))
+                    rows.append((overlap, abs(pair[0].score - pair[1].score), seconds))
                     if overlap < _PARTED_BELOW:
                         _start(pair, frame, box)
     if not rows:
         raise ValueError("the reference model tracks nothing in these clips, so there is nothing to compare")
-    overlaps, gaps, *times = np.array(rows).T
+    overlaps, gaps, times = np.array(rows).T
     partings = int((overlaps < _PARTED_BELOW).sum())
-    return Agreement(len(rows), float(overlaps.mean()), float(gaps.mean()), partings, *np.median(times, 1))
+    return Agreement(len(rows), float(overlaps.mean()), float(gaps.mean()), partings, float(np.median(times)))
 
 
 def _start(trackers: Iterable[Tracker], frame: np.ndarray, box: Box) -> None:

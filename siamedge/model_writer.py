@@ -1,8 +1,7 @@
 """Write model folders. `siamedge.runtime.model` reads them."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
@@ -31,11 +30,10 @@ def check_destination(folder: Path, outputs: Outputs | None = None) -> None:
     (outputs or _PROGRAMS).check(*(folder / name for name in names))
 
 
-@contextmanager
-def staged_model(
+def save_model(
     folder: Path, spec: ModelSpec, files: Mapping[str, bytes], outputs: Outputs | None = None
-) -> Iterator[Model]:
-    """Yield the model in a scratch folder, to be tried out. It moves into `folder` if the block succeeds.
+) -> Model:
+    """Write `files`, by name, and their manifest into `folder`. On failure the folder is left as it was.
 
     Files there that are no model's stay. Without `outputs`, only a model that was saved without is replaced.
     """
@@ -46,15 +44,7 @@ def staged_model(
             (scratch / name).write_bytes(content)
         manifest = {"format": FORMAT_VERSION, **asdict(spec), "files": digests}
         (scratch / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
-        yield Model(scratch, spec, digests)
-
-
-def save_model(
-    folder: Path, spec: ModelSpec, files: Mapping[str, bytes], outputs: Outputs | None = None
-) -> Model:
-    """Write `files`, by name, and their manifest into `folder`. On failure the folder is left as it was."""
-    with staged_model(folder, spec, files, outputs) as staged:
-        return Model(folder, spec, staged.digests)
+    return Model(folder, spec, digests)
 
 
 def weights_license(spec: ModelSpec, source: Path | None = None) -> dict[str, bytes]:

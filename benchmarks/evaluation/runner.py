@@ -24,25 +24,19 @@ _MAX_DEFAULT_JOBS = 8
 class _Job(NamedTuple):
     sequence: Sequence
     footage: str  # its stamp from before the run, so that a change during the run shows afterwards
-    result_folders: dict[TrackerSpec, ResultFolder]
+    folders: dict[TrackerSpec, ResultFolder]
     experiment: Experiment
 
 
-def default_jobs(tracker_specs: list[TrackerSpec], threads: int) -> int:
-    if any(
-        isinstance(tracker_spec, ModelTrackerSpec) and tracker_spec.backend in GPU_BACKENDS
-        for tracker_spec in tracker_specs
-    ):
+def default_jobs(specs: list[TrackerSpec], threads: int) -> int:
+    if any(isinstance(spec, ModelTrackerSpec) and spec.backend in GPU_BACKENDS for spec in specs):
         return 1  # each process would hold a CUDA context, and a Jetson has little memory
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(max(cores // threads, 1), _MAX_DEFAULT_JOBS)
 
 
 def run(
-    sequences: list[Sequence],
-    result_folders: dict[TrackerSpec, ResultFolder],
-    experiment: Experiment,
-    jobs: int = 1,
+    sequences: list[Sequence], folders: dict[TrackerSpec, ResultFolder], experiment: Experiment, jobs: int = 1
 ) -> None:
     """Run every tracker on every sequence into its result folder, skipping results that are there.
 
@@ -51,16 +45,12 @@ def run(
     work = []
     for sequence in sorted(sequences, key=len, reverse=True):  # so that no long one is left for last
         footage = footage_stamp(sequence)
-        if due := {
-            tracker_spec: result_folder
-            for tracker_spec, result_folder in result_folders.items()
-            if not result_folder.is_done(sequence, footage)
-        }:
+        if due := {spec: folder for spec, folder in folders.items() if not folder.is_done(sequence, footage)}:
             work.append(_Job(sequence, footage, due, experiment))
-        for result_folder in due.values():
-            result_folder.outputs(sequence, [sequence.truth_file]).check(*result_folder.files(sequence))
-    for result_folder in result_folders.values():
-        result_folder.take()
+        for folder in due.values():
+            folder.outputs(sequence, [sequence.truth_file]).check(*folder.files(sequence))
+    for folder in folders.values():
+        folder.take()
     total = sum(len(job.sequence) for job in work)
     with ExitStack() as stack:
         progress = stack.enter_context(tqdm(total=total, unit=" frames", leave=False, disable=None))
@@ -86,16 +76,16 @@ class _Worker:
         self.makers: dict[str, Callable[[], Any]] = {}
 
     def run(self, job: _Job) -> int:
-        sequence, footage, result_folders, experiment = job
+        sequence, footage, folders, experiment = job
         procedure = PROCEDURES[experiment.protocol]
-        for tracker_spec in result_folders:
-            if tracker_spec.name not in self.makers:
-                opener = tracker_spec.open_many if procedure.many_targets else tracker_spec.open
-                self.makers[tracker_spec.name] = opener(self.stack)
-        makers = [self.makers[tracker_spec.name] for tracker_spec in result_folders]
+        for spec in folders:
+            if spec.name not in self.makers:
+                opener = spec.open_many if procedure.many_targets else spec.open
+                self.makers[spec.name] = opener(self.stack)
+        makers = [self.makers[spec.name] for spec in folders]
         results = procedure.follow(sequence, makers, experiment.starts, experiment.gray)
-        for result_folder, runs in zip(result_folders.values(), results, strict=True):
-            result_folder.store(sequence, footage, runs)
+        for folder, runs in zip(folders.values(), results, strict=True):
+            folder.store(sequence, footage, runs)
         return len(sequence)
 
 

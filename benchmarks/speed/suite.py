@@ -53,22 +53,16 @@ class _Following:
         return sum(self._found) / len(self._found)
 
 
-def run_suite(
-    tracker_specs: list[ModelTrackerSpec], peers: Peers, frames: int, threads: int = 1
-) -> dict[str, Any]:
+def run_suite(specs: list[ModelTrackerSpec], peers: Peers, frames: int, threads: int = 1) -> dict[str, Any]:
     """Time our trackers and the peers for `frames` frames (fewer for details), and return the report."""
     clip, jetson, share = footages.clip(), find_jetson(), max(frames // 5, 2)
     with ExitStack() as stack:
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())
         cv2.setNumThreads(threads)
-        progress = stack.enter_context(
-            tqdm(total=2 + len(tracker_specs), desc="timing", leave=False, disable=None)
-        )
+        progress = stack.enter_context(tqdm(total=2 + len(specs), desc="timing", leave=False, disable=None))
         backends = {
-            tracker_spec.name: stack.enter_context(
-                closing(open_backend(tracker_spec.model, tracker_spec.backend, threads))
-            )
-            for tracker_spec in tracker_specs
+            spec.name: stack.enter_context(closing(open_backend(spec.model, spec.backend, threads)))
+            for spec in specs
         }
         makers: dict[str, Callable[[], SingleTracker]] = {
             name: partial(Tracker, backend=backend) for name, backend in backends.items()
@@ -89,16 +83,12 @@ def run_suite(
         core_shares.append(core_share())
         progress.update()
 
-        for tracker_spec in tracker_specs:
-            row, step, backend = (
-                rows[tracker_spec.name],
-                following[tracker_spec.name],
-                backends[tracker_spec.name],
-            )
+        for spec in specs:
+            row, step, backend = (rows[spec.name], following[spec.name], backends[spec.name])
             row |= {"backend": backend.name, "precision": backend.spec.precision}
             row |= time_parts(step, backend, share * 2)
             row |= _time_calls(backend, clip, share)
-            row |= measure_startup(tracker_spec.model.folder, tracker_spec.backend, threads)
+            row |= measure_startup(spec.model.folder, spec.backend, threads)
             row["paced_30hz"] = paced(step, min(share, 150))
             row["jetson"] = jetson and jetson.measure(step, seconds=frames / 150)
             core_shares.append(core_share())

@@ -17,6 +17,7 @@ from siamedge.cli import main
 from siamedge.export import engine_check, engines
 from siamedge.export.engine_builder import build_plan, open_toolchain
 from siamedge.export.engines import build_engines
+from siamedge.fresh_process import run_python
 from siamedge.model_writer import save_model
 from siamedge.runtime.cuda import gpu_present
 from siamedge.runtime.cuda.driver import call, open_gpu
@@ -186,7 +187,7 @@ def test_an_interrupted_build_keeps_its_timings(fake_gpu, probe_model, make_engi
 
 
 @pytest.fixture
-def proofs(monkeypatch):
+def verifications(monkeypatch):
     """Milliseconds a frame by precision, in place of the check. Engines of a form in `failing` fail it."""
     given = {"fp32": 1.0, "fp16": 1.0, "int8": 1.0, "failing": ()}
 
@@ -202,29 +203,33 @@ def proofs(monkeypatch):
 
 
 @pytest.mark.parametrize("cause", ["could not find any implementation", "failed their check"])
-def test_a_plugin_that_fails_gives_way_to_native_engines(fake_gpu, probe_model, proofs, siamedge, cause):
-    proofs["failing"] = ["plugin"]
+def test_a_plugin_that_fails_gives_way_to_native_engines(
+    fake_gpu, probe_model, verifications, siamedge, caplog, cause
+):
+    verifications["failing"] = ["plugin"]
     if "implementation" in cause:
         fake_gpu.tensorrt.refuse_build = lambda graph: any(node.domain for node in graph.graph.node)
-    printed = siamedge("build", "--model", probe_model.folder)
-    assert cause in printed and "native engines instead" in printed
+    siamedge("build", "--model", probe_model.folder)
+    assert cause in caplog.text and "native engines instead" in caplog.text
     assert load_model(engine_cache_folder(probe_model)).spec.engine["correlation"] == "native"
 
 
-def test_out_replaces_only_its_own_unchanged_engines(fake_gpu, probe_model, proofs, siamedge, tmp_path):
+def test_out_replaces_only_its_own_unchanged_engines(
+    fake_gpu, probe_model, verifications, siamedge, tmp_path
+):
     build = ["build", "--model", probe_model.folder, "--out", "engines"]
     siamedge(*build)
     siamedge(*build, "--precision", "fp32")
     assert "other input" in siamedge.fails("build", "--out", "engines")
     manifest = tmp_path / "engines" / "model.json"
-    manifest.write_text(edited := manifest.read_text().replace('"context": 0.5', '"context": 0.6'))
+    manifest.write_text(edited := manifest.read_text().replace('"stride": 4', '"stride": 5'))
     assert "model.json has been changed" in siamedge.fails(*build) and manifest.read_text() == edited
     siamedge(*build, "--overwrite")
-    assert load_model(manifest.parent).spec.settings["context"] == 0.5
+    assert load_model(manifest.parent).spec.stride == 4
 
 
 def test_engines_with_no_record_are_rebuilt_in_place_and_in_the_cache(
-    fake_gpu, probe_model, make_engines, proofs, siamedge, tmp_path
+    fake_gpu, probe_model, make_engines, verifications, siamedge, tmp_path
 ):
     copied, cached = tmp_path / "copied", engine_cache_folder(probe_model)
     for folder in (copied, cached):
@@ -240,7 +245,7 @@ def test_a_failed_build_or_check_leaves_the_previous_engines(
     out = make_engines(probe_model).folder
     before = contents(out), set(out.parent.iterdir())
     monkeypatch.setattr(
-        engine_check, "_COMMAND", [sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"]
+        engine_check, "run_python", lambda *_: run_python("-c", "import os; os.kill(os.getpid(), 9)")
     )
     with pytest.raises(BackendError, match="not kept: they crashed"):
         build_engines(probe_model, out=out, overwrite=True)
@@ -250,12 +255,12 @@ def test_a_failed_build_or_check_leaves_the_previous_engines(
     assert (contents(out), set(out.parent.iterdir())) == before
 
 
-def test_engines_that_prove_themselves_are_what_a_tracker_then_uses(any_gpu, monkeypatch, capsys):
+def test_engines_that_pass_verification_are_what_a_tracker_then_uses(any_gpu, monkeypatch, capsys):
     pytest.importorskip("tensorrt")
     if any_gpu is not None:
         monkeypatch.setattr(engine_check, "_MODULE", "tests.gpu_support.check_on_double")
     assert main(["build"]) == 0
-    printed = capsys.readouterr().out
+    printed = "".join(capsys.readouterr())
     assert "may take minutes" in printed and "mean overlap" in printed and "native" not in printed
     with Tracker() as tracker:
         assert (tracker.backend, tracker.spec.precision) == ("tensorrt", "fp16")
@@ -272,8 +277,8 @@ def test_engines_that_compute_wrongly_are_refused(
 
 
 @pytest.mark.parametrize(("int8_ms", "verdict"), [(1.0, "INT8 is no faster"), (0.5, "INT8 is faster")])
-def test_int8_is_timed_against_fp16(fake_gpu, int8_model, proofs, siamedge, int8_ms, verdict):
-    proofs["int8"] = int8_ms
+def test_int8_is_timed_against_fp16(fake_gpu, int8_model, verifications, siamedge, int8_ms, verdict):
+    verifications["int8"] = int8_ms
     assert verdict in siamedge("build", "--model", int8_model.folder)
     assert load_model(engine_cache_folder(int8_model)).spec.precision == "int8"
 
@@ -282,10 +287,10 @@ def test_int8_is_timed_against_fp16(fake_gpu, int8_model, proofs, siamedge, int8
     ("built_before", "int8_ms", "used"), [("fp16", 1.0, "fp16"), (None, 1.0, "fp16"), ("fp16", 0.5, "int8")]
 )
 def test_int8_is_what_trackers_use_only_if_it_is_faster(
-    fake_gpu, probe_model, int8_model, proofs, siamedge, monkeypatch, built_before, int8_ms, used
+    fake_gpu, probe_model, int8_model, verifications, siamedge, monkeypatch, built_before, int8_ms, used
 ):
     monkeypatch.setattr(engines, "quantize_model", lambda *_: int8_model)
-    proofs["int8"], cached = int8_ms, engine_cache_folder(probe_model)
+    verifications["int8"], cached = int8_ms, engine_cache_folder(probe_model)
     if built_before:
         siamedge("build", "--model", probe_model.folder, "--precision", built_before)
     printed = siamedge("build", "--model", probe_model.folder, "--precision", "int8")

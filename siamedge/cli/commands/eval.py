@@ -160,21 +160,18 @@ def _result_folders(
     from siamedge.benchmarks.trackers import find_peers, model_tracker_specs
     from siamedge.files import real_path
 
-    tracker_specs: list[TrackerSpec] = []
+    specs: list[TrackerSpec] = []
     if arguments.model or not arguments.results:
         config = TrackerConfig.parse(arguments.set)
-        tracker_specs += model_tracker_specs(
-            arguments.model or [None], arguments.backend, arguments.threads, config
-        )
+        specs += model_tracker_specs(arguments.model or [None], arguments.backend, arguments.threads, config)
     elif arguments.set:
         raise ValueError("--set is for running a model; --results only reads files")
     if arguments.peers:
-        tracker_specs += find_peers(arguments.peers, arguments.threads)
-    if not tracker_specs and (arguments.gray or arguments.starts > 1 or arguments.out):
+        specs += find_peers(arguments.peers, arguments.threads)
+    if not specs and (arguments.gray or arguments.starts > 1 or arguments.out):
         raise ValueError("--gray, --starts and --out are for running a model; --results only reads files")
     result_folders = {
-        e: ResultFolder(e, experiment, arguments.dataset, arguments.out, arguments.overwrite)
-        for e in tracker_specs
+        e: ResultFolder(e, experiment, arguments.dataset, arguments.out, arguments.overwrite) for e in specs
     }
     for folder in arguments.results:
         if any(
@@ -201,9 +198,9 @@ def _run_trackers(
         experiment,
         arguments.jobs or runner.default_jobs(list(result_folders), arguments.threads),
     )
-    for tracker_spec, result_folder in result_folders.items():
-        backend = f" on {tracker_spec.backend}" if isinstance(tracker_spec, ModelTrackerSpec) else ""
-        print(f"Results of {tracker_spec.name}{backend} are in {result_folder.folder}", file=sys.stderr)
+    for spec, result_folder in result_folders.items():
+        backend = f" on {spec.backend}" if isinstance(spec, ModelTrackerSpec) else ""
+        print(f"Results of {spec.name}{backend} are in {result_folder.folder}", file=sys.stderr)
 
 
 def _title(dataset: Path, gray: bool) -> str:
