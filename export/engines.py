@@ -95,7 +95,7 @@ class _Builder(NamedTuple):
             try:
                 return self._attempt(model, precision, "plugin", reference)
             except BackendError as error:
-                _log.warning("with the correlation plugin, %s; making native engines instead", error)
+                _log.info("with the correlation plugin, %s; making native engines instead", error)
         try:
             return self._attempt(model, precision, "native", reference)
         except BackendError as error:

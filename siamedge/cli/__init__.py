@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from siamedge import __version__
 
-from .logs import log_to_stderr, silence_opencv
+from .logs import showing_log, silence_opencv
 
 COMMANDS = {
     "track": "follow targets through a video, a folder of frames, a camera or a stream",
@@ -72,8 +72,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if argv is None else argv)
     silence_opencv()
+    # Other commands keep standard output for their results.
+    narrates = arguments.command in ("build", "train") and not getattr(arguments, "json", False)
     try:
-        with log_to_stderr(arguments.verbose):
+        with showing_log(arguments.verbose, sys.stdout if narrates else sys.stderr):
             return arguments.run(arguments) or 0
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python flushes the stream once more on its way out.

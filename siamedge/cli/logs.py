@@ -5,18 +5,24 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 
 class _AboveProgressBars(logging.Handler):
+    def __init__(self, progress: TextIO) -> None:
+        super().__init__()
+        self._progress = progress
+
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        tqdm.write(self.format(record), sys.stderr)
+        tqdm.write(self.format(record), self._progress if record.levelno == logging.INFO else sys.stderr)
 
 
 @contextmanager
-def log_to_stderr(verbose: bool) -> Iterator[None]:
-    logger, handler = logging.getLogger("siamedge"), _AboveProgressBars()
+def showing_log(verbose: bool, progress: TextIO) -> Iterator[None]:
+    """Write INFO records to `progress`, and the others to standard error. DEBUG needs `verbose`."""
+    logger, handler = logging.getLogger("siamedge"), _AboveProgressBars(progress)
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
     logger.addHandler(handler)
     try:

@@ -41,7 +41,9 @@ def test_the_label_is_where_the_object_is(pool, composed):
 
 def test_misjudged_pairs_show_the_target_further_out_and_more_distorted(pool):
     def extremes(share):
-        maker = PairMaker(pool, CROP_SPEC, replace(CLEAN, misjudged=share, pose=0, turned=0, composed=0))
+        maker = PairMaker(
+            pool, CROP_SPEC, replace(CLEAN, misjudged=share, pose=0, turned=0, composed=0, at_edge=0)
+        )
         corners = np.array([maker.make(seed).corners for seed in range(150)])
         centers, sizes = (corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]
         return np.abs(centers / CROP_SPEC.search_size - 0.5).max(), np.log(sizes[:, 0] / sizes[:, 1]).std()
