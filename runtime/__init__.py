@@ -8,15 +8,17 @@ _MODULE_OF = {
     "BackendError": ".errors",
     "ModelError": ".errors",
     "MultiTracker": ".tracker",
+    "State": ".tracking.states",
     "Tracker": ".tracker",
     "TrackerConfig": ".config",
 }
-__all__ = ["BackendError", "ModelError", "MultiTracker", "Tracker", "TrackerConfig"]
+__all__ = ["BackendError", "ModelError", "MultiTracker", "State", "Tracker", "TrackerConfig"]
 
 if TYPE_CHECKING:
     from .config import TrackerConfig
     from .errors import BackendError, ModelError
     from .tracker import MultiTracker, Tracker
+    from .tracking.states import State
 elif __name__ == "runtime" and (Path(__file__).parents[1] / "siamedge" / "runtime_alias.py").is_file():
     # Imported from a checkout's root. A copy elsewhere stays a package of its own.
     import_module("siamedge.runtime_alias").install()

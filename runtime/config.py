@@ -15,7 +15,6 @@ _T = TypeVar("_T")
 # Names in older model folders, checkpoints and recipes, each with today's name, or None if it has no use now.
 OLD_NAMES: dict[str, str | None] = {
     "centre_weight": "window_influence",
-    "colour_weight": "color_weight",
     "first_share": "first_template_weight",
     "learn_every": "template_interval",
     "learn_rate": "template_lr",
@@ -23,12 +22,18 @@ OLD_NAMES: dict[str, str | None] = {
     "size_rate": "size_lr",
     "grey": "gray",  # a recipe's [augment]
     "rate": "lr",  # a recipe's [schedule]
+    **dict.fromkeys(("colour_weight", "doubt_below", "found_above", "found_elsewhere_above", "gone_below")),
+    **dict.fromkeys(("learn_above", "lost_below", "margin", "probation", "steadiness", "sure_above")),
+    **dict.fromkeys(("sweep_step", "sweep_zoom", "trail_above", "trail_frames", "vote_radius", "wander")),
 }
 
 
 def migrate(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Return stored settings under today's names, without retired ones. A new name wins over its old one."""
     renamed = {new: stored[old] for old, new in OLD_NAMES.items() if new and old in stored}
+    # Zeros meant "never give up". Imported checkpoints, which cut whole pixels, had them without being asked.
+    if stored.get("lost_below") == stored.get("gone_below") == 0 and not stored.get("whole_pixels"):
+        renamed["lost_threshold"] = 0.0
     return renamed | {name: value for name, value in stored.items() if name not in OLD_NAMES}
 
 
@@ -57,8 +62,6 @@ class TrackerConfig:
     window_influence: float = _setting(0.27, high=0.999)  # weight of the Hann window against the score
     penalty_k: float = _setting(0.2, only=("anchorfree", "siamrpn"))  # on changes of size and aspect
     size_lr: float = 0.3  # how far the size moves toward a box of score 1
-    # In box sizes: cells whose box is this near the best one are averaged with it.
-    vote_radius: float = _setting(0.17, only=("anchorfree",))
     # The share of the network's error on the first frame that is taken out of every later box.
     fit_share: float = _setting(0.6, only=("anchorfree",))
     # Shrinks boxes, since a loose one takes background into the template and grows looser.
@@ -69,30 +72,17 @@ class TrackerConfig:
     smallest_side: float = _setting(10.0, only=("siamrpn",))  # px of the frame
 
     # Updating the template.
-    learn_above: float = 0.6  # the score that a frame needs to become a template
     template_interval: int = 10  # frames; 0 keeps the first template
-    template_lr: float = 0.2
-    first_template_weight: float = 0.65
+    template_lr: float = _setting(0.5, high=1)
+    first_template_weight: float = _setting(0.5, high=1)
 
     # Motion.
     momentum: float = 1.0  # share of a fast target's smoothed velocity by which the search is moved ahead
-    steadiness: float = 0.4  # px of the crop: smaller moves are mostly noise, and are damped
 
-    # Loss and re-detection. The first four are shares of the target's usual score.
-    lost_below: float = 0.22
-    found_above: float = 0.6  # to be found again soon, where it was lost or on its trail
-    found_elsewhere_above: float = 0.8
-    sure_above: float = 0.9  # ends the probation; a find in another scene needs it too
-    gone_below: float = 0.45  # a score under this times the square of the last one is a loss too
-    probation: int = 25  # frames after a find in which the sweep goes on, in case it was the wrong one
-    margin: float = 0.15  # by which another find must then outscore it
-    doubt_below: float = 0.65  # under this, and while lost, a score is multiplied by the colors' likeness
-    color_weight: float = 1.0  # the power of that likeness; at 0, colors serve only to notice a scene cut
-    wander: float = 0.25  # of a search window: while lost, the look at the last place circles it by this much
-    trail_frames: int = 20  # after a loss, in which a faint candidate is followed unreported
-    trail_above: float = 0.05  # the score that such a candidate needs
-    sweep_step: float = _setting(0.68, low=0.1)  # of a search window
-    sweep_zoom: float = _setting(1.3, low=0.1)  # the sweep's windows show this much more than the tracker's
+    # Losing the target and finding it again; see `tracking.states.next_state`.
+    lost_threshold: float = _setting(0.4, high=1)  # `found` ends under this score; at 0 it never does
+    found_threshold: float = _setting(0.7, high=1)  # and begins again at this one,
+    confirm_frames: int = _setting(3, low=1)  # once the find has been followed for this many frames
 
     def __new__(cls, **named: Any) -> "TrackerConfig":
         known = [setting.name for setting in fields(cls)]

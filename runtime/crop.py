@@ -66,7 +66,11 @@ def crop(frame: Frame, window: Window, size: int, out: np.ndarray | None = None)
     else:
         patch = warp(frame.pixels, matrix, size)
         if frame.levels:
-            patch = stretch(patch, frame.levels)
+            levels = frame.levels
+            if window.contrast:  # the median follows a sensor's drift, and nothing else in view matters
+                median = float(np.median(patch[::4, ::4]))
+                levels = median - window.contrast, median + window.contrast
+            patch = stretch(patch, levels)
         out = cv2.cvtColor(patch, _TO_BGR[frame.pixel_format], out)
     assert out is not None
     if window.fill is not None:
@@ -74,9 +78,18 @@ def crop(frame: Frame, window: Window, size: int, out: np.ndarray | None = None)
     return out
 
 
+def local_contrast(frame: Frame, window: Window) -> float | None:
+    """Return the `Window.contrast` that shows all of this window's detail, or None unless the frame has 16 bits."""
+    if not frame.levels:
+        return None
+    counts = warp(frame.pixels, sampling_matrix(window, 64), 64)
+    low, median, high = np.percentile(counts, (1, 50, 99)).tolist()
+    return max(1.2 * (median - low), 1.2 * (high - median), 8.0)
+
+
 def _prefetch(pixels: np.ndarray, window: Window) -> None:
     """Read a byte of each cache line. A new frame is not in the cache, and a warp waits for one line at a time."""
-    cx, cy, width, height, _ = window
+    cx, cy, width, height = window[:4]
     if width * height < _PREFETCH_BELOW:
         rows = slice(max(int(cy - height / 2), 0), max(int(cy + height / 2), 0))
         pixels[rows, max(int(cx - width / 2), 0) : max(int(cx + width / 2), 0) : 64 // 3, 0].copy()

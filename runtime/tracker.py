@@ -13,6 +13,8 @@ from .decoders import decoder_for
 from .frames import ChannelOrder, Frame, Image, check_color, describe_frame
 from .geometry import Box
 from .model import ModelSpec, load_model
+from .tracking import exclusion
+from .tracking.states import State
 from .tracking.target import Target
 
 MAX_TARGETS = 1024
@@ -96,9 +98,7 @@ class _Tracking:
         return frame
 
     def _start(self, target_id: int, frame: Frame, box: Sequence[float]) -> None:
-        self._targets[target_id] = Target(
-            self._backend, self._decoder, self.config, frame, _visible_part(box, frame)
-        )
+        self._targets[target_id] = Target(self._backend, self._decoder, frame, _visible_part(box, frame))
         self._frame_size = frame.width, frame.height
 
     def _advance(self, pixels: Image, hints: Mapping[int, Sequence[float] | None]) -> None:
@@ -107,19 +107,22 @@ class _Tracking:
         plans = [(target, target.plan(frame, points.get(key))) for key, target in self._targets.items()]
         if not plans:
             return
-        learners = [target for target, _ in plans if target.staged_template is not None]
+        learners = [target for target, _ in plans if target.appearance.staged_template is not None]
         maps, templates = self._backend.search(
             frame,
             [window for _, windows in plans for window in windows],
-            [target.kernels for target, windows in plans for _ in windows],
-            [target.staged_template for target in learners],
+            [target.appearance.kernels for target, windows in plans for _ in windows],
+            [target.appearance.staged_template for target in learners],
         )
         for target, kernels in zip(learners, templates, strict=True):
-            target.learn(kernels)
-        start = 0
-        for target, windows in plans:
-            target.update(frame, maps[start : start + len(windows)])
+            target.appearance.update_template(kernels)
+        targets, start = list(self._targets.values()), 0
+        for (target, windows), is_taken in zip(plans, exclusion.claims(targets), strict=True):
+            target.update(frame, maps[start : start + len(windows)], is_taken)
             start += len(windows)
+        exclusion.separate(targets)
+        for target in targets:
+            target.learn(frame)
 
 
 class Tracker(_Tracking):
@@ -131,8 +134,9 @@ class Tracker(_Tracking):
             self._start(0, self._describe(frame, continues=False), box)
 
     def update(self, frame: Image, hint: Sequence[float] | None = None) -> tuple[bool, Box]:
-        """Track the target into the next frame, and return (found, box). While lost, the box is the last known one.
+        """Track the target into the next frame, and return (found, box).
 
+        `found` is true in the state "tracking" alone. Otherwise the box is a guess, or the last known one.
         `hint` is one more place to look, as an (x, y) point or a box.
         """
         with self._lock:
@@ -143,12 +147,17 @@ class Tracker(_Tracking):
 
     @property
     def score(self) -> float:
-        """The confidence of the last update, from 0 to 1."""
-        return self._targets[0].score if self._targets else 0.0
+        """How likely it is that the last box is on this very target, from 0 to 1."""
+        return self._targets[0].track.score if self._targets else 0.0
+
+    @property
+    def state(self) -> State:
+        """One of "tracking", "tentative" and "lost"."""
+        return self._targets[0].state if self._targets else State.LOST
 
 
 class MultiTracker(_Tracking):
-    """Follows many targets as one batch. Each gets the result that it would get alone."""
+    """Follows many targets as one batch. Two ids never report the same object: the less certain one is lost."""
 
     _next_id = 0
 
@@ -179,9 +188,15 @@ class MultiTracker(_Tracking):
 
     @property
     def scores(self) -> dict[int, float]:
-        """The confidence of the last update, from 0 to 1, by id."""
+        """By id, how likely it is that the last box is on that very target, from 0 to 1."""
         with self._lock:
-            return {target_id: target.score for target_id, target in self._targets.items()}
+            return {target_id: target.track.score for target_id, target in self._targets.items()}
+
+    @property
+    def states(self) -> dict[int, State]:
+        """By id, one of "tracking", "tentative" and "lost"."""
+        with self._lock:
+            return {target_id: target.state for target_id, target in self._targets.items()}
 
     def _check_id(self, target_id: int) -> None:
         if target_id not in self._targets:

@@ -9,9 +9,9 @@ if (_FOLDER.parent / "alias" / "video.pyi").is_file():
     __path__[:] = [str(_FOLDER), str(_FOLDER.parent)]
 
 if TYPE_CHECKING:
-    from .runtime import BackendError, ModelError, MultiTracker, Tracker, TrackerConfig
+    from .runtime import BackendError, ModelError, MultiTracker, State, Tracker, TrackerConfig
 else:
     from .runtime import __getattr__  # noqa: F401
 
 __version__ = "0.1.0"
-__all__ = ["BackendError", "ModelError", "MultiTracker", "Tracker", "TrackerConfig"]
+__all__ = ["BackendError", "ModelError", "MultiTracker", "State", "Tracker", "TrackerConfig"]

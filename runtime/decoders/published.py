@@ -10,25 +10,7 @@ from ..model import ModelSpec
 from .base import Candidate, Decoder
 
 # What new models of these families store. Settings that are not here keep `TrackerConfig`'s defaults.
-PUBLISHED_DEFAULTS: dict[str, Any] = {
-    "momentum": 0.0,
-    "steadiness": 0.0,
-    "template_interval": 0,
-    "border": "mean",
-    # The authors' trackers never give up. These do only where the network sees next to nothing, and since
-    # it also rates look-alikes highly, they move elsewhere in the frame only when it is all but certain.
-    "lost_below": 0.05,
-    "found_above": 0.2,
-    "found_elsewhere_above": 0.998,
-    "learn_above": 0.5,  # the template is never renewed, but the scene is remembered above this score
-    "gone_below": 0.0,
-    "probation": 0,
-    "wander": 0.0,
-    "doubt_below": 0.0,
-    "color_weight": 0.0,
-    "sweep_step": 0.5,  # their maps reach only over the middle of a search window
-    "sweep_zoom": 1.0,  # they are trained on small errors of scale
-}
+PUBLISHED_DEFAULTS: dict[str, Any] = {"momentum": 0.0, "template_interval": 0, "border": "mean"}
 
 
 class WholePixelCropSpec(CropSpec):
@@ -51,6 +33,9 @@ class WholePixelCropSpec(CropSpec):
 
 
 class PublishedDecoder(Decoder):
+    # Lost under a score of 0.07. They rate look-alikes highly too, so a find far away needs about 0.998.
+    score_calibration = (0.5, 0.9)
+    sweep_step = 0.5  # their maps reach only over the middle of a search window
     whole_pixel_crop_spec = WholePixelCropSpec
     zooms: Sequence[float] = (1.0,)  # of the target's size, one for each crop of a look
 

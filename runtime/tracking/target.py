@@ -1,237 +1,219 @@
-"""One target's state: followed, lost, or found again and on probation."""
+"""One target: where to search for it in a frame, and what to make of the results."""
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import filterfalse, islice
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Literal
 
 import numpy as np
 
 from ..backends.base import Backend
-from ..config import TrackerConfig
-from ..decoders.base import Candidate, Decoder
+from ..decoders.base import Candidate, Decoder, damped
 from ..frames import Frame
-from ..geometry import Box, Color, Window
-from .palette import ColorHistogram
-from .scene import DistractorMemory
+from ..geometry import Box, Window
+from .appearance import Appearance, Detection
+from .distractors import Distractors
+from .snapshots import Snapshots
+from .states import State
 from .sweep import sweep
-from .trail import Trail
+from .track import Track, inside, sigmoid
 
-_MIN_SIDE = 2.0  # px
-_USUAL_RATE = 0.05  # a frame, at which the usual score follows the present one
-_LOWEST_USUAL = 0.55
-_LOOKS_WHILE_LOST = 4  # with one more to check a find, a lost frame costs at most five normal ones
-_HOME_FRAMES = 20  # after a loss; later, the last place is little likelier than any other
-_BRISK = 0.2  # search windows a frame: at this speed the search is moved ahead by half of `momentum`
-_GOLDEN_ANGLE = 2.4  # radians: steps of it spread evenly around a circle
+_PLACES_IN_DOUBT = 4  # with one more to check a find, such a frame costs at most five normal ones
+_SAME_OBJECT = 0.5  # box sizes between two centers
+_NOTHING = -4.0  # log odds under which a window shows nothing like the target
+_ALIKE = 0.0  # log odds above which an object may be the target, or else is a look-alike
+_LEARN_THRESHOLD = 0.75  # the score that a frame needs, alone and with those before it, to be learned from
+_MAX_SPEED = 0.04  # frame widths a frame, beyond one search window
+# The more places the target could be in, the more evidence a find needs: up to these log odds more.
+_FOLLOWED_PENALTY, _SEARCHED_PENALTY = 2.0, 3.0
+_PENALTY_FRAMES, _PENALTY_WINDOWS = 20, 1 / 3  # the time, or the distance, at which half of that is due
 
-
-class _Look(NamedTuple):
-    kind: str  # "home", "hint", "lead", "trail" or "sweep"
-    place: Candidate
-    windows: list[Window]
+_Reason = Literal["track", "hint", "lead", "sweep"]
 
 
 class Target:
-    """One target. For each frame, `plan` returns the windows to search and `update` takes their maps."""
+    """A frame is `plan`, one search by the backend for all targets together, `update`, and `learn`.
 
-    def __init__(
-        self, backend: Backend, decoder: Decoder, config: TrackerConfig, frame: Frame, box: Box
-    ) -> None:
-        self._backend, self._config = backend, config
+    The main track gives the box. While it is in doubt, the frame is swept, and the best find is followed unreported
+    as the lead. A lead that is confirmed becomes the main track.
+    """
+
+    def __init__(self, backend: Backend, decoder: Decoder, frame: Frame, box: Box) -> None:
+        self._backend, self._decoder, self._config = backend, decoder, decoder.config
         x, y, w, h = box
-        self._last = Candidate(x + w / 2, y + h / 2, w, h, 1.0)  # where it was last seen
-        self._velocity = (0.0, 0.0)  # px a frame
-        self._fill = _mean_color(backend, frame) if self._config.border == "mean" else None
-        template_window = decoder.crop_spec.template_window(*self._last[:4], self._fill)
-        self._first = self._recent = self.kernels = backend.embed(frame, template_window)
-        self._decoder = decoder.fitted(
-            self._last, lambda windows: backend.search(frame, windows, [self.kernels] * len(windows))[0]
-        )
-        self.staged_template: Any = None
-        self.found, self.score = True, 1.0
-        self._usual_score = 1.0
-        self._frames_unlearned = self._frames_searched = 0
-        self._probation = 0  # frames left
-        self._palette = ColorHistogram(backend, frame, self._last) if config.color_weight else None
-        self._scene = DistractorMemory(backend, self._decoder, frame, self._last)
+        self._last_found = Candidate(x + w / 2, y + h / 2, w, h, 1.0)
+        self._frames_missing = 0
+        self.track = Track.given(self._last_found, 4.0, self._config)
+        self._lead: Track | None = None
+        self.appearance = Appearance(backend, decoder, frame, self._last_found)
+        self._distractors = Distractors()
+        self._snapshots = Snapshots(backend, frame, self._last_found)
         self._sweep_points: Iterator[tuple[float, float]] = iter(())
-        self._lead: Candidate | None = None  # seen by the sweep, to be confirmed on the next frame
-        self._trail: Trail | None = None
-        self._looks: list[_Look] = []
+        self._places: list[tuple[_Reason, Candidate, list[Window]]] = []
+        self._detections: list[Detection] = []  # all of this frame's
+        self._followed: Detection | None = None  # the main track's among them
+
+    @property
+    def state(self) -> State:
+        return State.TENTATIVE if self._lead else self.track.state
+
+    @property
+    def found(self) -> bool:
+        return self.track.state is State.TRACKING
 
     @property
     def box(self) -> Box:
-        cx, cy, w, h, _ = self._last
-        return cx - w / 2, cy - h / 2, w, h
+        return self.track.box.corner_box
 
     def plan(self, frame: Frame, hint: tuple[float, float] | None) -> list[Window]:
-        """The windows to search in this frame."""
-        places = [("home", self._home())]
+        """Return the windows to search in this frame."""
+        places: list[tuple[_Reason, Candidate]] = [("track", self.track.predict(self._decoder))]
         if hint:
-            places.append(("hint", Candidate(*hint, *self._last[2:])))
-        if not self.found or self._probation:
-            if self._lead:
-                places.append(("lead", self._lead))
-            if not self.found and self._trail and (place := self._trail.next_place):
-                places.append(("trail", place))
-            places += [("sweep", place) for place in self._sweep(frame, _LOOKS_WHILE_LOST - len(places))]
-        self._looks = [
-            _Look(kind, place, self._decoder.search_windows(place, self._fill)) for kind, place in places
-        ]
-        return [window for look in self._looks for window in look.windows]
+            places.append(("hint", Candidate(*hint, *self._last_found[2:])))
+        if self._lead:
+            places.append(("lead", self._lead.predict(self._decoder)))
+        if not self.found:
+            places += [("sweep", place) for place in self._sweep(frame, _PLACES_IN_DOUBT - len(places))]
+        self._places = [(reason, place, self.appearance.search_windows(place)) for reason, place in places]
+        return [window for _, _, windows in self._places for window in windows]
 
-    def update(self, frame: Frame, maps: Sequence[np.ndarray]) -> None:
-        """Take the maps of the planned windows."""
+    def update(self, frame: Frame, maps: Sequence[np.ndarray], is_taken: Callable[[Candidate], bool]) -> None:
+        """Take the maps of the planned windows. `is_taken` says whether a candidate is another target."""
+        seen: dict[_Reason, list[Detection]] = {"track": [], "hint": [], "lead": [], "sweep": []}
         start = 0
-        seen: list[tuple[str, Candidate]] = []
-        for look in self._looks:
-            centered = look.kind == "hint" or (self.found and look.kind != "sweep")
-            seen.append((look.kind, self._decode(frame, look, maps[start:], centered)))
-            start += len(look.windows)
+        for reason, place, windows in self._places:
+            expected = self._last_found if reason == "sweep" else place
+            own, start = maps[start : start + len(windows)], start + len(windows)
+            seen[reason] += self.appearance.detect(own, windows, expected, centered=reason != "sweep")
+        self._detections = [detection for detections in seen.values() for detection in detections]
+        was_found, box = self.found, self.track.box
+        expected = box._replace(cx=box.cx + self.track.vx, cy=box.cy + self.track.vy)
+
+        def is_free(detection: Detection) -> bool:
+            return not (self._distractors.explains(detection.box, expected) or is_taken(detection.box))
+
+        self._follow(frame, self._choose(seen["track"], is_free))
+        if hinted := [detection for detection in seen["hint"] if not is_taken(detection.box)]:
+            self._take_hint(frame, max(hinted, key=_rank))
+        if self.found:
+            self._lead = None
+        elif not was_found:
+            followed = max(filter(is_free, seen["lead"]), key=_rank, default=None)
+            self._search(frame, followed, list(filter(is_free, self._detections)))
+
+    def learn(self, frame: Frame) -> None:
+        """Remember what the frame showed. Nothing is learned of the target's appearance while it is in doubt."""
+        track, followed = self.track, self._followed
+        is_sure = False
+        if self.found and followed:
+            self._last_found, self._frames_missing, self._sweep_points = track.box, 0, iter(())
+            if is_sure := min(track.score, sigmoid(followed.log_odds)) >= _LEARN_THRESHOLD:
+                self.appearance.learn(frame, track.box, followed.features)
+                self._snapshots.update(frame, track.box, self._places[0][2][0])
+        else:
+            self._frames_missing += 1
+        boxes = [track.box]
+        for box, _, log_odds, _ in self._detections:
+            if log_odds > _ALIKE and all(other.distance_to(*box[:2]) > _SAME_OBJECT for other in boxes):
+                boxes.append(box)
+        self._distractors.update(track, boxes[1:], may_add=is_sure)
+
+    def _choose(self, detections: list[Detection], is_free: Callable[[Detection], bool]) -> Detection | None:
+        """The one that continues the main track."""
+        if not self._config.lost_threshold:
+            return detections[0]
+        if self.found and len(alike := [one for one in detections if one.log_odds > _ALIKE]) > 1:
+            crossed = [
+                one
+                for one in alike
+                if self._distractors.has_crossed(one.box, [other.box for other in alike if other is not one])
+            ]
+            detections = crossed or detections
+        best = max(filter(is_free, detections), key=_rank, default=None)
+        return best if best and best.log_odds > _NOTHING else None
+
+    def _follow(self, frame: Frame, detection: Detection | None) -> None:
+        self._followed = detection
+        if not detection:
+            self.track.lose()
+            return
+        penalty = _FOLLOWED_PENALTY * damped(self._frames_missing, _PENALTY_FRAMES)
+        self.track.weigh(detection.log_odds - penalty, self._config)
+        if self.track.state is not State.LOST:
+            self.track.move(detection.box, frame, self._decoder)
+
+    def _take_hint(self, frame: Frame, hinted: Detection) -> None:
+        """The caller asked for this place, so a good enough match there counts at once, however far away."""
+        if self.found and self._followed and self._followed.log_odds >= hinted.log_odds:
+            return
+        is_new = not self.found or self.track.box.distance_to(*hinted.box[:2]) > _SAME_OBJECT
+        if is_new and sigmoid(hinted.log_odds) >= self._config.found_threshold:
+            self._switch(Track.given(inside(hinted.box, frame), hinted.log_odds, self._config), hinted)
+
+    def _search(self, frame: Frame, followed: Detection | None, detections: list[Detection]) -> None:
+        """Carry the lead on to `followed`, or replace it with a better find. Take it once it is confirmed."""
+        leads: list[tuple[Track, Detection]] = []
+        if self._lead and followed:
+            self._lead.move(followed.box, frame, self._decoder)
+            leads.append((self._lead, followed))
+        leads += [(Track(inside(one.box, frame)), one) for one in detections if one.log_odds > _ALIKE]
+        for lead, detection in leads:
+            lead.weigh(detection.log_odds - self._search_penalty(frame, lead.box), self._config)
+        leads = [
+            (lead, detection)
+            for lead, detection in leads
+            if lead.state is not State.LOST and self.track.box.distance_to(*lead.box[:2]) > _SAME_OBJECT
+        ]
         self._lead = None
-        if self.found:
-            self._follow(frame, [look for look in seen if look[0] in ("home", "hint")])
-            if not self.found:
-                self._start_trail(frame, maps)
-            seen = [look for look in seen if look[0] in ("lead", "sweep")]
+        if not leads:
+            return
+        lead, detection = max(leads, key=lambda pair: pair[0].log_odds)
+        if lead.state is State.TENTATIVE:
+            self._lead = lead
+        elif self._was_already_there(detection):
+            self._distractors.add(lead.box, self.track.box)
         else:
-            if self._trail:
-                near = (one for kind, one in seen if kind in ("home", "lead"))
-                self._trail.extend(dict(seen).get("trail"), filterfalse(self._scene.is_known_lookalike, near))
-            self.score = min(seen[0][1].score, self._config.found_above * self._usual_score)
-        if seen:
-            self._frames_searched += 1
-            self._search(frame, seen)
+            self._switch(lead, detection)
 
-    def learn(self, kernels: np.ndarray) -> None:
-        """Take the kernels of the template that was staged on the frame before."""
-        config = self._config
-        self._recent = self._recent + config.template_lr * (kernels - self._recent)
-        self.kernels = self._recent + config.first_template_weight * (self._first - self._recent)
-        self.staged_template = None
+    def _search_penalty(self, frame: Frame, find: Candidate) -> float:
+        last = self._last_found
+        width, height = self._decoder.crop_spec.search_window(*last[:4])[2:4]
+        dx, dy = find.cx - last.cx, find.cy - last.cy
+        if math.hypot(dx, dy) > max(width, height) + _MAX_SPEED * frame.width * self._frames_missing:
+            return math.inf
+        windows = math.hypot(dx / width, dy / height)
+        spread = math.hypot(self._frames_missing / _PENALTY_FRAMES, windows / _PENALTY_WINDOWS)
+        return _SEARCHED_PENALTY * damped(spread, 1)
 
-    def _decode(self, frame: Frame, look: _Look, maps: Sequence[np.ndarray], centered: bool) -> Candidate:
-        """The look's own maps come first in `maps`."""
-        expected = look.place if look.kind == "trail" else self._last
-        cx, cy, w, h, score = self._decoder.decode(
-            maps[: len(look.windows)], look.windows, expected, centered
-        )
-        return Candidate(
-            cx, cy, min(max(w, _MIN_SIDE), frame.width), min(max(h, _MIN_SIDE), frame.height), score
-        )
-
-    def _follow(self, frame: Frame, seen: list[tuple[str, Candidate]]) -> None:
-        config = self._config
-        kind, best = max(seen, key=lambda look: look[1].score)
-        if best.score < config.doubt_below or self._probation:
-            best = self._checked(frame, best)
-        # A target that changes loses its score over some frames; one that has gone loses it at once.
-        if best.score < max(config.lost_below * self._usual_score, config.gone_below * self._last.score**2):
-            if not self._probation:
-                self._frames_searched, self._sweep_points = 0, iter(())
-            self.found, self.score = False, best.score
-            return
-        self._move_to(frame, best, jumped=kind != "home")
-        if self._probation:
-            self._probation = 0 if best.score > config.sure_above * self._usual_score else self._probation - 1
-            return
-        self._usual_score += _USUAL_RATE * (max(best.score, _LOWEST_USUAL) - self._usual_score)
-        self._frames_unlearned += 1
-        if best.score > config.learn_above:
-            self._scene.observe(frame, self._last)
-            if 0 < config.template_interval <= self._frames_unlearned:
-                self._frames_unlearned = 0
-                if self._palette:
-                    self._palette.learn(frame, self._last)
-                window = self._decoder.crop_spec.template_window(*self._last[:4], self._fill)
-                self.staged_template = self._backend.stage_template(frame, window)
-
-    def _start_trail(self, frame: Frame, maps: Sequence[np.ndarray]) -> None:
-        self._trail = None
-        if self._scene.is_in_view(frame):  # in another scene, a faint candidate is something else
-            glimpse = self._decode(frame, self._looks[0], maps, centered=False)
-            self._trail = Trail(self._config, glimpse, self._velocity)
-
-    def _search(self, frame: Frame, seen: list[tuple[str, Candidate]]) -> None:
-        config = self._config
-        least = max(config.found_above * self._usual_score, self.score + config.margin if self.found else 0)
-        # Colors can only lower a score, so a candidate that is too weak already is not checked.
-        seen = [(kind, self._checked(frame, one)) for kind, one in seen if one.score >= least]
-        may_check = True  # it costs a look, so once a frame
-        for kind, candidate in sorted(seen, key=lambda look: -look[1].score):
-            if candidate.score < least or (kind != "hint" and self._scene.is_known_lookalike(candidate)):
-                continue
-            if kind not in ("hint", "sweep") and not self._is_convincing(frame, kind, candidate):
-                continue
-            elsewhere = kind in ("lead", "home", "trail") and not candidate.is_near(self._last)
-            if elsewhere and (not may_check or self._scene.was_already_there(candidate, self.kernels)):
-                may_check = False
-                continue
-            if kind != "sweep":
-                self._move_to(frame, candidate, jumped=True)
-                self._probation, self._lead = config.probation, None
-                return
-            self._lead = self._lead or candidate
-
-    def _is_convincing(self, frame: Frame, kind: str, candidate: Candidate) -> bool:
-        """The less reason there is to expect the target in a place, the more a find there must score."""
-        config, share = self._config, candidate.score / self._usual_score
-        is_expected = kind == "trail" or (kind == "home" and self._frames_searched <= _HOME_FRAMES)
-        if not is_expected and share < config.found_elsewhere_above:
+    def _was_already_there(self, find: Detection) -> bool:
+        """Whether something about as like the target stood here while the target was elsewhere."""
+        box, appearance = find.box, self.appearance
+        if box.is_near(self._last_found):
             return False
-        return share >= config.sure_above or self._scene.is_in_view(frame)
-
-    def _checked(self, frame: Frame, candidate: Candidate) -> Candidate:
-        if not self._palette:
-            return candidate
-        likeness = self._palette.likeness(frame, candidate) ** self._config.color_weight
-        return candidate._replace(score=candidate.score * likeness)
-
-    def _home(self) -> Candidate:
-        """Where the target is most likely to be."""
-        last, config, (dx, dy) = self._last, self._config, self._velocity
-        _, _, width, height, _ = self._decoder.crop_spec.search_window(*last[:4])
-        if self.found:
-            # A slow target stays in the window anyway, and its velocity is mostly noise.
-            pace = (dx / width) ** 2 + (dy / height) ** 2
-            share = config.momentum * pace / (pace + _BRISK**2)
-        else:
-            # Most lost targets are just out of the window, and the sweep passes there only once a round.
-            angle, share = _GOLDEN_ANGLE * self._frames_searched, config.wander
-            dx, dy = width * math.cos(angle), height * math.sin(angle)
-        return Candidate(last.cx + share * dx, last.cy + share * dy, last.w, last.h, last.score)
-
-    def _move_to(self, frame: Frame, candidate: Candidate, jumped: bool) -> None:
-        config, last = self._config, self._last
-        dx, dy = candidate.cx - last.cx, candidate.cy - last.cy
-        if config.steadiness:
-            window = self._looks[0].windows[0]
-            crop_px = math.hypot(dx / window.width, dy / window.height) * self._backend.spec.search_size
-            gain = crop_px**2 / (crop_px**2 + config.steadiness**2)
-            dx, dy = gain * dx, gain * dy
-        self._velocity = (
-            (0.0, 0.0) if jumped else ((self._velocity[0] + dx) / 2, (self._velocity[1] + dy) / 2)
+        snapshot, windows = self._snapshots.of(box), appearance.search_windows(box)
+        located = [snapshot.locate(window) for window in windows]
+        maps, _ = self._backend.search(snapshot.frame, located, [appearance.kernels] * len(windows))
+        least = min(find.log_odds, 6.0) - 2  # a snapshot is blurred
+        return any(
+            before.log_odds > least and before.box.is_near(box) and not before.box.is_near(snapshot.target)
+            for before in appearance.detect(maps, windows, box, centered=True)
         )
-        self._last = Candidate(
-            min(max(last.cx + dx, 0.0), frame.width),
-            min(max(last.cy + dy, 0.0), frame.height),
-            *candidate[2:],
-        )
-        self.found, self.score = True, candidate.score
+
+    def _switch(self, track: Track, detection: Detection) -> None:
+        self.track, self._followed = track, detection
+        self._distractors.clear()  # their places were relative to the old track
 
     def _sweep(self, frame: Frame, count: int) -> list[Candidate]:
-        config, last = self._config, self._last
-        w, h = last.w * config.sweep_zoom, last.h * config.sweep_zoom
-        window = self._decoder.crop_spec.search_window(last.cx, last.cy, w, h)
+        last, decoder = self._last_found, self._decoder
+        w, h = last.w * decoder.sweep_zoom, last.h * decoder.sweep_zoom
         points = list(islice(self._sweep_points, count))
         if len(points) < count:
-            steps = config.sweep_step * window.width, config.sweep_step * window.height
-            self._sweep_points = sweep(last.cx, last.cy, *steps, frame.width, frame.height)
+            width, height = decoder.crop_spec.search_window(last.cx, last.cy, w, h)[2:4]
+            steps = decoder.sweep_step * width, decoder.sweep_step * height
+            self._sweep_points = chain([last[:2]], sweep(last.cx, last.cy, *steps, frame.width, frame.height))
             points += islice(self._sweep_points, count - len(points))
         return [Candidate(x, y, w, h, 0.0) for x, y in points]
 
 
-def _mean_color(backend: Backend, frame: Frame) -> Color:
-    blue, green, red = backend.crop(frame, frame.whole, backend.spec.template_size).mean((0, 1)).tolist()
-    return blue, green, red
+def _rank(detection: Detection) -> float:
+    return detection.rank

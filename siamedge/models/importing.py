@@ -15,7 +15,7 @@ from .network import SiameseNetwork
 _Renames = Sequence[tuple[str, str | None]]
 _NAMED_KEYS = 4  # of each kind, in an error
 # The authors' trackers cut crops at whole pixels, and only the long-term one ever gives a target up.
-_AUTHORS_HABITS = {"whole_pixels": True, "lost_below": 0.0}
+_AUTHORS_HABITS = {"whole_pixels": True}
 
 
 class PublishedNetwork(NamedTuple):
@@ -98,8 +98,8 @@ PUBLISHED_NETWORKS = (
         {"backbone": "resnet50", "necks": [128, 256, 512]},
         (0.05, 0.28, 0.22),
         _THREE_LEVELS,
-        lost_below=0.8,
-        found_above=0.8,
+        lost_threshold=0.83,  # a network score of 0.8, as its authors have it
+        found_threshold=0.83,
     ),
 )
 
