@@ -103,7 +103,7 @@ def build_plan(toolchain: Toolchain, graph: onnx.ModelProto, precision: str, tit
         if precision != "int8":
             raise
         # FP16 scales build on some GPUs and fail on others, Orin among them.
-        _log.warning("%s: its float layers stay FP32, since with FP16 scales %s", title, error)
+        _log.warning("%s: its float layers stay FP32, since with FP16 scales %s", title, str(error))
         return build(graph)
 
 

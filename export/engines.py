@@ -95,7 +95,7 @@ class _Builder(NamedTuple):
             try:
                 return self._attempt(model, precision, "plugin", reference)
             except BackendError as error:
-                _log.info("with the correlation plugin, %s; making native engines instead", error)
+                _log.info("with the correlation plugin, %s; making native engines instead", str(error))
         try:
             return self._attempt(model, precision, "native", reference)
         except BackendError as error:
@@ -111,7 +111,7 @@ class _Builder(NamedTuple):
         try:
             return self._attempt(model, "fp16", int8.spec.engine["correlation"], reference=model)
         except (BackendError, ValueError) as error:
-            _log.warning("INT8 could not be timed against FP16: %s", error)
+            _log.warning("INT8 could not be timed against FP16: %s", str(error))
             return None
 
     def _attempt(self, model: Model, precision: str, correlation: CorrelationForm, reference: Model) -> Build:

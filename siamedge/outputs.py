@@ -28,7 +28,7 @@ class _Mark(NamedTuple):
 
 
 class Outputs:
-    """What one run of a command may write. Call `check` before the work; writing checks again.
+    """Keeps a command from replacing the user's files. Call `check` before the work; writing checks again.
 
     `made_from` tells this job from the command's others: paths count by their place, strings by their value.
     `inputs` are the files that the run reads.

@@ -65,7 +65,8 @@ class Pipeline:
             for kind in kinds:
                 self._launches[kind] = stream.capture(self._launches[kind])
         except BackendError as error:
-            _log.warning("running without CUDA graphs, which is slower: %s", error)
+            # As text, since a kept record would hold the traceback, and with it the GPU's buffers.
+            _log.warning("running without CUDA graphs, which is slower: %s", str(error))
         self.run(1, 1, on_gpu=True)
 
     def run(self, windows: int, templates: int, on_gpu: bool) -> None:
