@@ -124,8 +124,8 @@ def test_engines_are_cached_by_graph_and_take_the_models_settings(bundled_int8, 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     model = load_model()
     shutil.copytree(model.folder, engine_cache_folder(model))
-    edited = replace(model, spec=replace(model.spec, settings={**model.spec.settings, "lost_below": 0.5}))
-    assert _engines(edited).spec.settings["lost_below"] == 0.5
+    edited = replace(model, spec=replace(model.spec, settings={**model.spec.settings, "lost_threshold": 0.5}))
+    assert _engines(edited).spec.settings["lost_threshold"] == 0.5
     assert _engines(bundled_int8.model) is None
 
 

@@ -54,7 +54,7 @@ def test_graphs_match_the_shipped_checkpoint(network, exported, crops, batch, wh
     (maps,) = search.run(None, {"image": images, "kernels": kernels})
     with torch.no_grad():
         np.testing.assert_allclose(kernels, network.embed(torch.from_numpy(templates)), atol=1e-4, rtol=0)
-        expected = network(torch.from_numpy(templates), torch.from_numpy(images))
+        expected = network.search(torch.from_numpy(images), network.embed(torch.from_numpy(templates)))
     np.testing.assert_allclose(maps, expected, atol=1e-4, rtol=0)
     assert model.spec == describe(network)
 

@@ -147,7 +147,7 @@ class PairMaker:
         frame_px = math.sqrt(w * h) / self._pretended_size * math.exp(scale)
         crop_spec = self._crop_spec._replace(min_side=self._crop_spec.min_side * frame_px)
         frame = crop_spec.search_window if is_search else crop_spec.template_window
-        _, _, width, height, _ = frame(
+        _, _, width, height, *_ = frame(
             0, 0, w * math.exp(scale + aspect / 2), h * math.exp(scale - aspect / 2)
         )
         dx, dy = random.uniform(-shift, shift) * width, random.uniform(-shift, shift) * height
@@ -212,7 +212,7 @@ class PairMaker:
     def _backdrop(self, is_search: bool, place: tuple[np.ndarray, Window] | None = None) -> np.ndarray:
         if place is None:
             return np.full((self._size(is_search),) * 2 + (3,), self._random.randrange(256), np.uint8)
-        picture, (cx, cy, width, height, _) = place
+        picture, (cx, cy, width, height, *_) = place
         size = self._size(is_search)
         zoom = size / self._crop_spec.search_size * math.exp(self._random.gauss(0, 0.1))
         return _as_bgr(

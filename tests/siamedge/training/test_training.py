@@ -171,8 +171,8 @@ def test_shipped_recipes_read_the_same_as_windows_saves_them(path, tmp_path):
         ('start = "random"\n[[sources]]\nformat = "voc"\npath = "nowhere"', "nowhere"),
         ('start = "bundled"\n[tracking]\nlost = 1\n[[sources]]\nformat = "voc"\npath = "."', "`lost` is not"),
         (
-            'start = "bundled"\n[tracking]\nlost_below = "low"\n[[sources]]\nformat = "voc"\npath = "."',
-            "lost_below must be",
+            'start = "bundled"\n[tracking]\nlost_threshold = "low"\n[[sources]]\nformat = "voc"\npath = "."',
+            "lost_threshold must be",
         ),
         ("[schedule]\nfrozen = [1]", "valid string"),
         (
