@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 # Each part may import those on the lines above its own, and no others.
 LAYERS = [
     {"runtime"},
-    {"files", "fresh_process", "runtime_alias"},
+    {"files", "fresh_process", "runtime_alias", "steering"},
     {"outputs"},
     {"datasets", "model_writer"},
     {"calib", "models"},

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from siamedge.benchmarks.metrics import OFF_TARGET, ON_TARGET, mean_or_none
+from siamedge.benchmarks.metrics import HELD, OFF_TARGET, ON_TARGET, mean_or_none, mostly_at_end
 from siamedge.benchmarks.trackers import TrackerMaker
 from siamedge.datasets import Sequence
 from siamedge.runtime.geometry import iou
@@ -18,7 +18,6 @@ from .following import SegmentRun, naming_frame, start_shifts
 from .records import Run, Score
 from .staging import BLACK, HIDDEN, LENGTH, RETURNED, UNRELATED, Stage, stage_mishaps
 
-_END, _HELD = 10, 0.3  # frames; IoU
 _KINDS = ("covered", "out_of_view", "dropout", "hot_object", "row_of_twins", "crossing_twin", "crosshair")
 
 
@@ -34,7 +33,7 @@ class _Outcome(NamedTuple):
             return bool((self.found & (self.overlaps >= ON_TARGET))[RETURNED].any())
         if self.mishap == "unrelated_clip":
             return not self.found[UNRELATED.start :].any()
-        return bool((self.found & (self.overlaps > _HELD))[-_END:].mean() > 0.5)
+        return mostly_at_end(self.found & (self.overlaps > HELD))
 
 
 def with_unrelated(sequences: list[Sequence]) -> list[Sequence]:
