@@ -28,10 +28,14 @@ class Backend(ABC):
         """The lock that trackers sharing this backend hold, since its buffers serve one call at a time."""
         return vars(self).setdefault("_turn", threading.RLock())  # here, as a subclass need call no __init__
 
-    def crop(self, frame: Frame, window: Window, size: int, out: np.ndarray | None = None) -> np.ndarray:
-        """Return a window of the frame as (size, size, 3) uint8 BGR in host memory."""
+    def check_frame(self, frame: Frame) -> None:
+        """Raise ValueError if this backend cannot read the frame."""
         if frame.on_gpu:
             raise ValueError(f"the {self.name} backend takes frames in host memory; received a CUDA array")
+
+    def crop(self, frame: Frame, window: Window, size: int, out: np.ndarray | None = None) -> np.ndarray:
+        """Return a window of the frame as (size, size, 3) uint8 BGR in host memory."""
+        self.check_frame(frame)
         return crop(frame, window, size, out)
 
     @abstractmethod

@@ -58,6 +58,9 @@ class TensorRTBackend(Backend):
                 raise
         self._free_slots = [first_slot + index * slot_size for index in range(_TEMPLATE_SLOTS)]
 
+    def check_frame(self, frame: Frame) -> None:
+        """It reads frames in host memory and on the GPU."""
+
     def crop(self, frame: Frame, window: Window, size: int, out: np.ndarray | None = None) -> np.ndarray:
         if not frame.on_gpu:
             return crop(frame, window, size, out)

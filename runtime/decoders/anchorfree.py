@@ -26,11 +26,12 @@ _SIZE_NOISE = 0.03  # likewise: smaller changes are damped, or they feed on them
 
 
 class AnchorFreeDecoder(Decoder):
-    score_calibration = (1.5, 1.5)
+    score_calibration = (0.6, 0.6)
     sweep_step, sweep_zoom, jitter = 0.68, 1.3, 0.0125
 
     def __init__(self, spec: ModelSpec, config: TrackerConfig) -> None:
         super().__init__(spec, config)
+        self.embedding_channels = spec.map_shape[0] - 5
         axis = np.arange(spec.map_shape[1], dtype=np.float32) * spec.stride - spec.search_size / 2
         x, y = (grid.ravel() for grid in np.meshgrid(axis, axis))  # px from the crop's center
         self._points = np.stack([x, y, 0 * x, 0 * x])
@@ -42,7 +43,7 @@ class AnchorFreeDecoder(Decoder):
             [[-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5], [1, 0, 1, 0], [0, 1, 0, 1]], np.float32
         )
 
-    def fitted(self, maps: Sequence[np.ndarray], windows: Sequence[Window], drawn: Candidate) -> Decoder:
+    def fit(self, maps: Sequence[np.ndarray], windows: Sequence[Window], drawn: Candidate) -> np.ndarray:
         """The network has its own idea of where an object ends. Its first box shows how the user's differs."""
         config, (window,) = self.config, windows
         seen = self._peaks(maps[0], window, drawn, centered=True)[0][0]
@@ -55,13 +56,15 @@ class AnchorFreeDecoder(Decoder):
         trust *= np.clip(2 - np.abs(logs).max() / _USUAL_MISFIT, 0, 1)  # and about one that is no object
         share, limit = 1 - (1 - config.fit_share) * trust, _MAX_MISFIT - np.log(fullness)
         offsets, logs = share * np.clip([offsets, logs], -limit, limit)
-        correction = np.diag([1, 1, *(config.size_gain**trust * np.exp(logs))]) + np.diag(offsets, 2)
+        return np.diag([1, 1, *(config.size_gain**trust * np.exp(logs))]) + np.diag(offsets, 2)
+
+    def corrected(self, correction: np.ndarray) -> Decoder:
         fitted = copy.copy(self)
         fitted._to_box = (correction @ self._to_box).astype(np.float32)
         return fitted
 
     def features(self, maps: Sequence[np.ndarray], windows: Sequence[Window]) -> FeatureMap | None:
-        return FeatureMap(maps[0][5:], self._offsets, windows[0]) if len(maps[0]) > 5 else None
+        return FeatureMap(maps[0][5:], self._offsets, windows[0]) if self.embedding_channels else None
 
     def decode(
         self, maps: Sequence[np.ndarray], windows: Sequence[Window], expected: Candidate, centered: bool

@@ -25,6 +25,14 @@ class Candidate(NamedTuple):
     h: float
     score: float
 
+    @classmethod
+    def of(cls, box: Box) -> "Candidate":
+        x, y, w, h = box
+        return cls(x + w / 2, y + h / 2, w, h, 1.0)
+
+    def moved(self, velocity: tuple[float, float], time: float) -> "Candidate":
+        return Candidate(self.cx + velocity[0] * time, self.cy + velocity[1] * time, *self[2:])
+
     @property
     def corner_box(self) -> Box:
         return self.cx - self.w / 2, self.cy - self.h / 2, self.w, self.h
@@ -52,6 +60,7 @@ class Decoder(ABC):
     sweep_step: ClassVar[float]  # between the windows of a search for a lost target, as a share of one
     sweep_zoom: ClassVar[float] = 1.0  # those windows show this much more than usual
     jitter: ClassVar[float] = 0.0  # box sizes: smaller moves are mostly noise, and are damped
+    embedding_channels = 0
 
     def __init__(self, spec: ModelSpec, config: TrackerConfig) -> None:
         self.config = config
@@ -63,8 +72,12 @@ class Decoder(ABC):
         """Return the windows to crop in order to search around `expected`."""
         return [self.crop_spec.search_window(*expected[:4], fill)]
 
-    def fitted(self, maps: Sequence[np.ndarray], windows: Sequence[Window], drawn: Candidate) -> "Decoder":
-        """Return the decoder for one target, given its first box and the maps of a search around it."""
+    def fit(self, maps: Sequence[np.ndarray], windows: Sequence[Window], drawn: Candidate) -> np.ndarray:
+        """Return the 4x4 correction from the network's boxes to the user's, given a search around a drawn box."""
+        return np.eye(4)
+
+    def corrected(self, correction: np.ndarray) -> "Decoder":
+        """Return the decoder for one target, which applies what `fit` gave."""
         return self
 
     def features(self, maps: Sequence[np.ndarray], windows: Sequence[Window]) -> "FeatureMap | None":

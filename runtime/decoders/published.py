@@ -33,8 +33,8 @@ class WholePixelCropSpec(CropSpec):
 
 
 class PublishedDecoder(Decoder):
-    # Lost under a score of 0.07. They rate look-alikes highly too, so a find far away needs about 0.998.
-    score_calibration = (0.5, 0.9)
+    # Lost under a score of 0.06. They rate look-alikes highly too, so a find far away needs 0.998.
+    score_calibration = (0.2, 0.36)
     sweep_step = 0.5  # their maps reach only over the middle of a search window
     whole_pixel_crop_spec = WholePixelCropSpec
     zooms: Sequence[float] = (1.0,)  # of the target's size, one for each crop of a look

@@ -16,7 +16,8 @@ from .classifier import OnlineClassifier
 
 # A logistic model of "this is the target": weights for the logit of the network's score, the classifier's
 # response and the similarity to the first frame, then the intercept. docs/benchmarks.md has its calibration.
-_SCORE_WEIGHT, _RESPONSE_WEIGHT, _SIMILARITY_WEIGHT, _INTERCEPT = 0.9, 5.0, 3.0, -4.5
+_SCORE_WEIGHT, _RESPONSE_WEIGHT, _SIMILARITY_WEIGHT, _INTERCEPT = 0.36, 2.0, 1.2, -1.8
+_RECOGNIZED = 1.0  # log odds
 _MAX_LOGIT = 3.0  # a score above 0.95 says that the box is exact, and no more about which object it is on
 
 
@@ -30,19 +31,74 @@ class Detection(NamedTuple):
 
 
 class Appearance:
-    def __init__(self, backend: Backend, decoder: Decoder, frame: Frame, target: Candidate) -> None:
-        self._backend, self._decoder, self._config = backend, decoder, decoder.config
-        self._fill = _mean_color(backend, frame) if self._config.border == "mean" else None
-        self._contrast = local_contrast(frame, decoder.crop_spec.search_window(*target[:4]))
-        self._first = self._recent = self.kernels = backend.embed(frame, self._template_window(target))
+    def __init__(self, backend: Backend, decoder: Decoder) -> None:
+        """It knows nothing until `start` or `restore`."""
+        self._backend, self._config = backend, decoder.config
+        self._plain_decoder = self._decoder = decoder
+        self._correction = np.eye(4)
+        self._fill: Color | None = None
+        self._contrast: float | None = None
+        self._classifier: OnlineClassifier | None = None
+        self._first = self._recent = self.kernels = np.zeros(backend.spec.kernel_shape, np.float32)
         self.staged_template: Any = None  # cut on one frame, and embedded beside the next one's search
         self._frames_learned = 0
 
-        windows = self.search_windows(target)
-        maps = backend.search(frame, windows, [self.kernels] * len(windows))[0]
-        self._decoder = decoder.fitted(maps, windows, target)
-        features = decoder.features(maps, windows)
-        self._classifier = features and OnlineClassifier(features, target)
+    def start(self, frame: Frame, target: Candidate) -> None:
+        """Take a box that the caller drew as the template. A classifier that exists keeps its first frame."""
+        self._fill = _mean_color(self._backend, frame) if self._config.border == "mean" else None
+        self._contrast = local_contrast(frame, self._decoder.crop_spec.search_window(*target[:4]))
+        self._first = self._recent = self.kernels = self._backend.embed(frame, self._template_window(target))
+        self.staged_template = None
+        maps, windows = self._search(frame, target)
+        self._correction = self._plain_decoder.fit(maps, windows, target)
+        self._decoder = self._plain_decoder.corrected(self._correction)
+        if features := self._decoder.features(maps, windows):
+            if self._classifier:
+                self._classifier.anchor(features, target)
+            else:
+                self._classifier = OnlineClassifier.trained(features, target)
+
+    def correct(self, frame: Frame, target: Candidate) -> None:
+        """Learn from the target's true box. The template is replaced only if it would not give that box."""
+        maps, windows = self._search(frame, target)
+        best = self.detect(maps, windows, target, centered=True)[0]
+        misfit = self._decoder.fit(maps, windows, target).diagonal()
+        if (
+            best.log_odds > _RECOGNIZED
+            and target.distance_to(*best.box[:2]) < 0.15
+            and np.abs(np.log(misfit)).max() < 0.1
+        ):
+            self.learn(frame, target, best.features)
+        else:
+            self.start(frame, target)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return all that `restore` needs."""
+        arrays = {"first": self._first, "recent": self._recent, "correction": self._correction}
+        arrays |= {"fill": np.array(self._fill or ()), "contrast": np.array(self._contrast or 0.0)}
+        if self._classifier:
+            arrays |= {"anchors": self._classifier.anchors, "equations": self._classifier.recent}
+        return arrays
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Take what `arrays` gave. Raises KeyError, TypeError or ValueError if it does not fit the model."""
+        self._first, self._recent = (arrays[name].reshape(self.kernels.shape) for name in ("first", "recent"))
+        self.update_template(self._recent)
+        self._correction = arrays["correction"].reshape(4, 4)
+        self._decoder = self._plain_decoder.corrected(self._correction)
+        self._contrast = abs(float(arrays["contrast"])) or None
+        if arrays["fill"].size:
+            blue, green, red = arrays["fill"].tolist()
+            self._fill = blue, green, red
+        if channels := self._decoder.embedding_channels:
+            shape = channels + 1, channels
+            self._classifier = OnlineClassifier(
+                arrays["anchors"].reshape(2, *shape), arrays["equations"].reshape(shape)
+            )
+
+    def look(self, frame: Frame, place: Candidate) -> list[Detection]:
+        """Search one place now, by itself."""
+        return self.detect(*self._search(frame, place), place, centered=True)
 
     def search_windows(self, place: Candidate) -> list[Window]:
         """Return the windows to crop in order to search around `place`."""
@@ -85,6 +141,10 @@ class Appearance:
         self._recent = self._recent + self._config.template_lr * (kernels - self._recent)
         self.kernels = self._recent + self._config.first_template_weight * (self._first - self._recent)
         self.staged_template = None
+
+    def _search(self, frame: Frame, place: Candidate) -> tuple[Sequence[np.ndarray], list[Window]]:
+        windows = self.search_windows(place)
+        return self._backend.search(frame, windows, [self.kernels] * len(windows))[0], windows
 
     def _template_window(self, target: Candidate) -> Window:
         window = self._decoder.crop_spec.template_window(*target[:4], self._fill)

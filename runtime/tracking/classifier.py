@@ -15,25 +15,41 @@ _RIDGE = 0.1
 class OnlineClassifier:
     """Ridge regression on the network's embeddings, toward 1 on the target and 0 around it."""
 
-    def __init__(self, features: FeatureMap, target: Candidate) -> None:
-        self._first_embedding = features.at(target)
-        self._first = self._recent = _normal_equations(features, target)
-        self._ridge = _RIDGE * np.eye(len(self._first_embedding), dtype=np.float32)
+    def __init__(self, anchors: np.ndarray, recent: np.ndarray) -> None:
+        """Each holds normal equations. `anchors` has the first frame's, then the last correction's."""
+        self.anchors, self.recent = anchors, recent
+        self._ridge = _RIDGE * np.eye(recent.shape[1], dtype=np.float32)
         self._solve()
 
+    @classmethod
+    def trained(cls, features: FeatureMap, target: Candidate) -> "OnlineClassifier":
+        """Return a classifier for the target of a first frame."""
+        equations = _normal_equations(features, target)
+        return cls(np.stack([equations, equations]), equations)
+
     def compare(self, embedding: np.ndarray) -> tuple[float, float]:
-        """Return the classifier's response, at most 1, and the cosine similarity to the first frame's target."""
-        return min(float(self._weights @ embedding), 1.0), float(self._first_embedding @ embedding)
+        """Return the classifier's response, at most 1, and the cosine similarity to the nearer anchor."""
+        response, *similarities = (self._directions @ embedding).tolist()
+        return min(response, 1.0), max(similarities)
+
+    def anchor(self, features: FeatureMap, target: Candidate) -> None:
+        """Learn for good from a box that the caller gave. The first frame's stays too."""
+        self.anchors = np.stack([self.anchors[0], _normal_equations(features, target)])
+        self.recent = (self.recent + 3 * self.anchors[1]) / 4
+        self._solve()
 
     def update(self, features: FeatureMap, target: Candidate) -> None:
         """Learn from a window in which `target` is known to be right."""
-        self._recent = self._recent + _LEARNING_RATE * (_normal_equations(features, target) - self._recent)
+        self.recent = self.recent + _LEARNING_RATE * (_normal_equations(features, target) - self.recent)
         self._solve()
 
     def _solve(self) -> None:
-        equations = self._recent + _FIRST_FRAME_WEIGHT * (self._first - self._recent)
+        equations = self.recent + _FIRST_FRAME_WEIGHT * (
+            (self.anchors[0] + self.anchors[1]) / 2 - self.recent
+        )
         weights = np.linalg.solve(equations[:-1] + self._ridge, equations[-1])
-        self._weights = weights / max(float(weights @ equations[-1]), 1e-6)  # 1 on the mean target
+        weights /= max(float(weights @ equations[-1]), 1e-6)  # 1 on the mean target
+        self._directions = np.concatenate([weights[None], self.anchors[:, -1]])
 
 
 def _normal_equations(features: FeatureMap, target: Candidate) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..decoders.base import Candidate
+from ..motion import Warp
 from .track import Track
 
 _MAX_TRACKS = 16
@@ -17,13 +18,13 @@ _OVERLAPPING = 1.1  # box sizes: nearer than this, two objects may give one peak
 class _Distractor:
     x: float  # px from the target's center, so that the camera's motion cancels
     y: float
-    vx: float = 0.0  # px a frame, likewise
+    vx: float = 0.0  # px a tick, likewise
     vy: float = 0.0
     seen: int = 1  # frames
     unseen: int = 0
 
-    def predict(self, target: Candidate) -> tuple[float, float]:
-        return target.cx + self.x + self.vx, target.cy + self.y + self.vy
+    def predict(self, target: Candidate, ticks: float) -> tuple[float, float]:
+        return target.cx + self.x + self.vx * ticks, target.cy + self.y + self.vy * ticks
 
 
 class Distractors:
@@ -38,34 +39,40 @@ class Distractors:
     def clear(self) -> None:
         self._tracks = []
 
-    def explains(self, candidate: Candidate, expected: Candidate) -> bool:
+    def warp(self, warp: Warp, target: Candidate) -> None:
+        for track in self._tracks:
+            track.x, track.y = warp.vector(target, track.x, track.y)
+            track.vx, track.vy = warp.vector(target, track.vx, track.vy)
+
+    def explains(self, candidate: Candidate, expected: Candidate, ticks: float) -> bool:
         """Whether a look-alike is due at this candidate, and the target, due at `expected`, is not."""
         limit = min(_GATE, candidate.distance_to(*expected[:2]) - _GATE / 2)
         return any(
-            track.seen > 1 and candidate.distance_to(*track.predict(expected)) < limit
+            track.seen > 1 and candidate.distance_to(*track.predict(expected, ticks)) < limit
             for track in self._tracks
         )
 
-    def has_crossed(self, candidate: Candidate, others: Sequence[Candidate]) -> bool:
+    def has_crossed(self, candidate: Candidate, others: Sequence[Candidate], ticks: float) -> bool:
         """Whether, if this were the target, one of the others would be where a merged look-alike should come out."""
         for track in self._tracks:
-            x, y = track.predict(candidate)
+            x, y = track.predict(candidate, ticks)
             gate = max(0.7 * candidate.distance_to(x, y), _GATE) + 0.3
             if track.unseen and any(other.distance_to(x, y) < gate for other in others):
                 return True
         return False
 
-    def update(self, target: Track, candidates: Sequence[Candidate], may_add: bool) -> None:
+    def update(self, target: Track, candidates: Sequence[Candidate], ticks: float, may_add: bool) -> None:
         """Match the tracks to a frame's other candidates. With `may_add`, those left over start new tracks."""
         box, free, kept = target.box, list(candidates), []
         for track in self._tracks:
-            x, y = track.predict(box)
+            x, y = track.predict(box, ticks)
             overlaps = box.distance_to(x, y) < _OVERLAPPING
             match = min(free, key=lambda candidate: candidate.distance_to(x, y), default=None)
             if match and match.distance_to(x, y) < _GATE * (2 if track.unseen else 1):
                 free.remove(match)
                 # Overlapping objects pull each other's boxes, which would spoil a velocity that is known.
                 gain = 0 if overlaps and track.seen > 2 else max(1 / track.seen, 0.2) / (1 + track.unseen)
+                gain /= max(ticks, 0.25)
                 track.vx, track.vy = track.vx + gain * (match.cx - x), track.vy + gain * (match.cy - y)
                 x, y, track.seen, track.unseen = match.cx, match.cy, track.seen + 1, 0
             else:

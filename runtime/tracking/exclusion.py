@@ -6,10 +6,12 @@ from functools import partial
 import numpy as np
 
 from ..decoders.base import Candidate
-from ..geometry import iou
+from ..frames import Frame
+from ..geometry import Box, iou
 from .target import Target
 
 _SAME_OBJECT = 0.6  # IoU
+_MATCH = 0.3  # IoU between a detection and a found target
 
 
 def claims(targets: Sequence[Target]) -> list[Callable[[Candidate], bool]]:
@@ -39,3 +41,34 @@ def separate(targets: Sequence[Target]) -> None:
         if (overlapping[index] & kept).any():
             kept[index] = False
             found[index].track.lose()
+
+
+def assign(frame: Frame, targets: dict[int, Target], boxes: dict[int, Box]) -> dict[int, int]:
+    """Pair detections with targets, and return each paired detection's target.
+
+    Found targets go first, by overlap. The others must recognize their detection, since a stranger may stand in
+    their last place.
+    """
+    found = {key: target for key, target in targets.items() if target.found}
+    pairs: dict[int, int] = {}
+    if found and boxes:
+        overlaps = iou(np.array([*boxes.values()])[:, None], [target.box for target in found.values()])
+        pairs = _greedy(overlaps, [*boxes], [*found], _MATCH)
+    free, missing = [key for key in boxes if key not in pairs], [key for key in targets if key not in found]
+    if free and missing:
+        places = [Candidate.of(boxes[key]) for key in free]
+        odds = np.array([targets[key].recognize(frame, places) for key in missing]).T
+        pairs |= _greedy(odds, free, missing, -np.inf)
+    return pairs
+
+
+def _greedy(values: np.ndarray, rows: list[int], columns: list[int], least: float) -> dict[int, int]:
+    pairs: dict[int, int] = {}
+    used = set()
+    for row, column in sorted(
+        np.argwhere(values > least).tolist(), key=lambda cell: -values[cell[0], cell[1]]
+    ):
+        if rows[row] not in pairs and column not in used:
+            pairs[rows[row]] = columns[column]
+            used.add(column)
+    return pairs

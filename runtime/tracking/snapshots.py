@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ..backends.base import Backend
 from ..decoders.base import Candidate
 from ..frames import Frame, describe_frame
 from ..geometry import Window
+from ..motion import Warp
 
 _SIZE = 384  # px
 _INTERVAL = 20  # frames
@@ -14,27 +17,27 @@ _SURROUNDINGS = 4.5  # search windows, across
 
 class Snapshot(NamedTuple):
     frame: Frame
-    window: Window  # the part of the video's frame that it shows
-    target: Candidate  # where the target was then
+    from_frame: np.ndarray  # 3x3, from the px of the video's present frame to the snapshot's
+    target: Candidate  # where the target was, in the snapshot's px
+
+    def locate(self, box: Candidate) -> Candidate:
+        """Map a box of the present frame into the snapshot."""
+        return Warp(self.from_frame).box(box)
+
+    def locate_window(self, window: Window) -> Window:
+        return Window(*self.locate(Candidate(*window[:4], 0.0))[:4])
 
     def shows(self, box: Candidate) -> bool:
-        cx, cy, width, height = self.window[:4]
-        return abs(box.cx - cx) < (width - box.w) / 2 and abs(box.cy - cy) < (height - box.h) / 2
-
-    def locate(self, window: Window) -> Window:
-        """A window of the video's frame, in the snapshot's pixels."""
-        cx, cy, width, height = self.window[:4]
-        zoom_x, zoom_y = _SIZE / width, _SIZE / height
-        x, y = (window.cx - cx) * zoom_x + _SIZE / 2, (window.cy - cy) * zoom_y + _SIZE / 2
-        return Window(x, y, window.width * zoom_x, window.height * zoom_y)
+        cx, cy, w, h, _ = self.locate(box)
+        return abs(cx - _SIZE / 2) < (_SIZE - w) / 2 and abs(cy - _SIZE / 2) < (_SIZE - h) / 2
 
 
 class Snapshots:
     """One of the whole frame and, since a small target is a blur in that, one of the target's surroundings."""
 
-    def __init__(self, backend: Backend, frame: Frame, target: Candidate) -> None:
-        self._backend, self._frames = backend, 1
-        self._whole = self._take(frame, frame.whole, target)
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._frames = backend, 0
+        self._whole: Snapshot | None = None
         self._surroundings: Snapshot | None = None
 
     def update(self, frame: Frame, target: Candidate, searched: Window) -> None:
@@ -48,10 +51,21 @@ class Snapshots:
             window = searched._replace(width=width, height=height)
             self._surroundings = self._take(frame, window, target) if is_sharper else None
 
-    def of(self, box: Candidate) -> Snapshot:
-        """The sharpest snapshot that shows the place of `box`."""
+    def warp(self, warp: Warp) -> None:
+        back = np.linalg.inv(warp.matrix)
+        self._whole, self._surroundings = (
+            snapshot and snapshot._replace(from_frame=snapshot.from_frame @ back)
+            for snapshot in (self._whole, self._surroundings)
+        )
+
+    def of(self, box: Candidate) -> Snapshot | None:
+        """Return the sharpest snapshot that shows the place of `box`."""
         near = self._surroundings
         return near if near and near.shows(box) else self._whole
 
     def _take(self, frame: Frame, window: Window, target: Candidate) -> Snapshot:
-        return Snapshot(describe_frame(self._backend.crop(frame, window, _SIZE)), window, target)
+        zoom_x, zoom_y = _SIZE / window.width, _SIZE / window.height
+        matrix = np.diag([zoom_x, zoom_y, 1.0])
+        matrix[:2, 2] = _SIZE / 2 - zoom_x * window.cx, _SIZE / 2 - zoom_y * window.cy
+        pixels = self._backend.crop(frame, window, _SIZE)
+        return Snapshot(describe_frame(pixels), matrix, Warp(matrix).box(target))

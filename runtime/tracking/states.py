@@ -4,7 +4,7 @@ from enum import Enum
 
 from ..config import TrackerConfig
 
-TENTATIVE_THRESHOLD = 0.05  # a score under this is not worth following
+TENTATIVE_THRESHOLD = 0.25  # a score under this is not worth following
 
 
 class State(str, Enum):

@@ -1,56 +1,58 @@
 """One target: where to search for it in a frame, and what to make of the results."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ..backends.base import Backend
-from ..decoders.base import Candidate, Decoder, damped
+from ..decoders.base import Candidate, Decoder
 from ..frames import Frame
-from ..geometry import Box, Window
+from ..geometry import Box, Window, iou
+from ..motion import Clock, Warp
 from .appearance import Appearance, Detection
 from .distractors import Distractors
+from .path import MAX_EXTRAPOLATION
+from .search import FULL_PENALTY, Search
 from .snapshots import Snapshots
 from .states import State
-from .sweep import sweep
-from .track import Track, inside, sigmoid
+from .track import CERTAIN, Track, inside, sigmoid
 
 _PLACES_IN_DOUBT = 4  # with one more to check a find, such a frame costs at most five normal ones
 _SAME_OBJECT = 0.5  # box sizes between two centers
-_NOTHING = -4.0  # log odds under which a window shows nothing like the target
-_ALIKE = 0.0  # log odds above which an object may be the target, or else is a look-alike
-_LEARN_THRESHOLD = 0.75  # the score that a frame needs, alone and with those before it, to be learned from
-_MAX_SPEED = 0.04  # frame widths a frame, beyond one search window
-# The more places the target could be in, the more evidence a find needs: up to these log odds more.
-_FOLLOWED_PENALTY, _SEARCHED_PENALTY = 2.0, 3.0
-_PENALTY_FRAMES, _PENALTY_WINDOWS = 20, 1 / 3  # the time, or the distance, at which half of that is due
+# In log odds:
+_NOTHING = -1.6  # under this, a window shows nothing like the target
+_ALIKE = 0.0  # above this, an object is the target or a look-alike
+_PLAIN = 0.45  # a frame that is learned from has this, alone and with those before it
+_CLEARLY_BETTER = 0.8  # between two objects
 
 _Reason = Literal["track", "hint", "lead", "sweep"]
 
 
-class Target:
-    """A frame is `plan`, one search by the backend for all targets together, `update`, and `learn`.
+class Hints(NamedTuple):
+    boxes: Sequence[Box] = ()  # a point has no size
+    are_detections: bool = False  # a list of objects, which the target need not be among
 
-    The main track gives the box. While it is in doubt, the frame is swept, and the best find is followed unreported
-    as the lead. A lead that is confirmed becomes the main track.
+
+class Target:
+    """A frame is `advance`, `plan`, one search by the backend for all targets together, `update`, and `learn`.
+
+    The main track gives the box. While it is in doubt, the frame is searched, and the best find is followed
+    unreported as the lead. A lead that is confirmed becomes the main track.
     """
 
-    def __init__(self, backend: Backend, decoder: Decoder, frame: Frame, box: Box) -> None:
+    def __init__(self, backend: Backend, decoder: Decoder, appearance: Appearance, box: Candidate) -> None:
+        """The target starts as lost for a long time, near `box`, until `place` says where it is."""
         self._backend, self._decoder, self._config = backend, decoder, decoder.config
-        x, y, w, h = box
-        self._last_found = Candidate(x + w / 2, y + h / 2, w, h, 1.0)
-        self._frames_missing = 0
-        self.track = Track.given(self._last_found, 4.0, self._config)
+        self.appearance, self.track = appearance, Track(box)
+        self.search = Search(decoder, box)
+        self.search.ticks_missing = MAX_EXTRAPOLATION
         self._lead: Track | None = None
-        self.appearance = Appearance(backend, decoder, frame, self._last_found)
-        self._distractors = Distractors()
-        self._snapshots = Snapshots(backend, frame, self._last_found)
-        self._sweep_points: Iterator[tuple[float, float]] = iter(())
+        self._distractors, self._snapshots = Distractors(), Snapshots(backend)
+        # Of the present frame:
+        self._clock, self._hints = Clock(), Hints()
         self._places: list[tuple[_Reason, Candidate, list[Window]]] = []
-        self._detections: list[Detection] = []  # all of this frame's
+        self._detections: list[Detection] = []
         self._followed: Detection | None = None  # the main track's among them
 
     @property
@@ -65,16 +67,46 @@ class Target:
     def box(self) -> Box:
         return self.track.box.corner_box
 
-    def plan(self, frame: Frame, hint: tuple[float, float] | None) -> list[Window]:
+    def predict(self, ticks: float) -> Box:
+        """Return the box that is expected so long after the last frame."""
+        path = self.search.path
+        box = self.track.box if self.found else path.now
+        return box.moved(
+            path.image_velocity, min(max(ticks, -MAX_EXTRAPOLATION), MAX_EXTRAPOLATION)
+        ).corner_box
+
+    def place(self, frame: Frame, box: Candidate) -> None:
+        """The caller says that the target is at this box."""
+        self._switch(Track.given(box, CERTAIN, self._config), None)
+        self.search.reset(box)
+        self._snapshots.update(frame, box, self.appearance.search_windows(box)[0])
+
+    def advance(self, clock: Clock, camera: Warp | None) -> None:
+        """Go on to the next frame's time, and follow the camera's motion."""
+        self._clock = clock
+        self.search.path.advance(clock.step, camera)
+        if camera:
+            self._warp(camera)
+
+    def resize(self, warp: Warp) -> None:
+        self.search.path.warp(warp)
+        self._warp(warp)
+
+    def plan(self, frame: Frame, hints: Hints) -> list[Window]:
         """Return the windows to search in this frame."""
-        places: list[tuple[_Reason, Candidate]] = [("track", self.track.predict(self._decoder))]
-        if hint:
-            places.append(("hint", Candidate(*hint, *self._last_found[2:])))
+        step, (*_, w, h, _) = self._clock.step, self.search.last_found
+        places: list[tuple[_Reason, Candidate]] = [("track", self.track.predict(self._decoder, step))]
         if self._lead:
-            places.append(("lead", self._lead.predict(self._decoder)))
+            places.append(("lead", self._lead.predict(self._decoder, step)))
         if not self.found:
-            places += [("sweep", place) for place in self._sweep(frame, _PLACES_IN_DOUBT - len(places))]
-        self._places = [(reason, place, self.appearance.search_windows(place)) for reason, place in places]
+            count = _PLACES_IN_DOUBT - len(places) - bool(hints.boxes)
+            places += [("sweep", place) for place in self.search.places(frame, self.track.box, count)]
+        for box in map(Candidate.of, hints.boxes):
+            places.append(("hint", box if min(box.w, box.h) >= 1 else box._replace(w=w, h=h)))
+        self._hints, self._places = hints, []
+        for reason, place in places:
+            place = inside(place, frame)
+            self._places.append((reason, place, self.appearance.search_windows(place)))
         return [window for _, _, windows in self._places for window in windows]
 
     def update(self, frame: Frame, maps: Sequence[np.ndarray], is_taken: Callable[[Candidate], bool]) -> None:
@@ -82,19 +114,21 @@ class Target:
         seen: dict[_Reason, list[Detection]] = {"track": [], "hint": [], "lead": [], "sweep": []}
         start = 0
         for reason, place, windows in self._places:
-            expected = self._last_found if reason == "sweep" else place
+            expected = inside(self.search.last_found, frame) if reason == "sweep" else place
             own, start = maps[start : start + len(windows)], start + len(windows)
             seen[reason] += self.appearance.detect(own, windows, expected, centered=reason != "sweep")
         self._detections = [detection for detections in seen.values() for detection in detections]
-        was_found, box = self.found, self.track.box
-        expected = box._replace(cx=box.cx + self.track.vx, cy=box.cy + self.track.vy)
+        was_found, track = self.found, self.track
+        expected = track.box.moved((track.vx, track.vy), self._clock.step)
 
         def is_free(detection: Detection) -> bool:
-            return not (self._distractors.explains(detection.box, expected) or is_taken(detection.box))
+            box = detection.box
+            return not (self._distractors.explains(box, expected, self._clock.step) or is_taken(box))
 
-        self._follow(frame, self._choose(seen["track"], is_free))
-        if hinted := [detection for detection in seen["hint"] if not is_taken(detection.box)]:
-            self._take_hint(frame, max(hinted, key=_rank))
+        self._follow(frame, self._choose(frame, seen["track"], is_free))
+        if seen["hint"]:
+            allowed = filter(is_free, seen["hint"]) if self._hints.are_detections else seen["hint"]
+            self._take_hint(frame, [one for one in allowed if not is_taken(one.box)])
         if self.found:
             self._lead = None
         elif not was_found:
@@ -103,30 +137,50 @@ class Target:
 
     def learn(self, frame: Frame) -> None:
         """Remember what the frame showed. Nothing is learned of the target's appearance while it is in doubt."""
-        track, followed = self.track, self._followed
-        is_sure = False
+        track, followed, search = self.track, self._followed, self.search
+        is_plain = False
         if self.found and followed:
-            self._last_found, self._frames_missing, self._sweep_points = track.box, 0, iter(())
-            if is_sure := min(track.score, sigmoid(followed.log_odds)) >= _LEARN_THRESHOLD:
+            search.reset(track.box)
+            if (
+                is_plain := min(track.log_odds, followed.log_odds) >= _PLAIN
+                or not self._config.lost_threshold
+            ):
                 self.appearance.learn(frame, track.box, followed.features)
                 self._snapshots.update(frame, track.box, self._places[0][2][0])
+                (search.path.restart if self._clock.is_guess else search.path.observe)(track.box)
         else:
-            self._frames_missing += 1
+            search.ticks_missing += self._clock.step
         boxes = [track.box]
         for box, _, log_odds, _ in self._detections:
             if log_odds > _ALIKE and all(other.distance_to(*box[:2]) > _SAME_OBJECT for other in boxes):
                 boxes.append(box)
-        self._distractors.update(track, boxes[1:], may_add=is_sure)
+        self._distractors.update(track, boxes[1:], self._clock.step, may_add=is_plain)
 
-    def _choose(self, detections: list[Detection], is_free: Callable[[Detection], bool]) -> Detection | None:
+    def recognize(self, frame: Frame, boxes: Sequence[Candidate]) -> list[float]:
+        """Return for each box the log odds that it is the target, or minus infinity unless that is sure enough."""
+        odds = []
+        for box in boxes:
+            own = [one for one in self.appearance.look(frame, box) if box.is_near(one.box)]
+            best = max(own, key=_rank, default=None)
+            is_sure = best and self._is_convincing(best, FULL_PENALTY) and not self._was_already_there(best)
+            odds.append(best.log_odds if best and is_sure else -np.inf)
+        return odds
+
+    def _choose(
+        self, frame: Frame, detections: list[Detection], is_free: Callable[[Detection], bool]
+    ) -> Detection | None:
         """The one that continues the main track."""
         if not self._config.lost_threshold:
             return detections[0]
+        if self.track.box.distance_to(*inside(self.track.box, frame)[:2]) > 1:
+            return None  # the camera has turned away from it
         if self.found and len(alike := [one for one in detections if one.log_odds > _ALIKE]) > 1:
             crossed = [
                 one
                 for one in alike
-                if self._distractors.has_crossed(one.box, [other.box for other in alike if other is not one])
+                if self._distractors.has_crossed(
+                    one.box, [other.box for other in alike if other is not one], self._clock.step
+                )
             ]
             detections = crossed or detections
         best = max(filter(is_free, detections), key=_rank, default=None)
@@ -137,28 +191,39 @@ class Target:
         if not detection:
             self.track.lose()
             return
-        penalty = _FOLLOWED_PENALTY * damped(self._frames_missing, _PENALTY_FRAMES)
-        self.track.weigh(detection.log_odds - penalty, self._config)
+        self.track.weigh(detection.log_odds - self.search.followed_penalty, self._config)
         if self.track.state is not State.LOST:
-            self.track.move(detection.box, frame, self._decoder)
+            self.track.move(detection.box, frame, self._decoder, self._clock)
 
-    def _take_hint(self, frame: Frame, hinted: Detection) -> None:
-        """The caller asked for this place, so a good enough match there counts at once, however far away."""
-        if self.found and self._followed and self._followed.log_odds >= hinted.log_odds:
+    def _take_hint(self, frame: Frame, hinted: list[Detection]) -> None:
+        """The caller asked for these places, so a good enough match there counts at once, however far away."""
+        best = max(hinted, key=lambda detection: detection.log_odds, default=None)
+        if not best or not self._is_convincing(best, FULL_PENALTY if self._hints.are_detections else 0):
             return
-        is_new = not self.found or self.track.box.distance_to(*hinted.box[:2]) > _SAME_OBJECT
-        if is_new and sigmoid(hinted.log_odds) >= self._config.found_threshold:
-            self._switch(Track.given(inside(hinted.box, frame), hinted.log_odds, self._config), hinted)
+        is_here = best.box.is_near(self.track.box)
+        if self.found and self._followed:
+            if iou(best.box.corner_box, self.box) > 0.5:
+                return
+            # The same object at another size needs no lead, but an equal elsewhere is a look-alike.
+            if best.log_odds - self._followed.log_odds < (
+                -_CLEARLY_BETTER / 4 if is_here else _CLEARLY_BETTER
+            ):
+                return
+        if is_here or not (self._hints.are_detections and self._was_already_there(best)):
+            self._switch(Track.given(inside(best.box, frame), best.log_odds, self._config), best)
+
+    def _is_convincing(self, detection: Detection, penalty: float) -> bool:
+        return sigmoid(detection.log_odds - penalty) >= self._config.found_threshold
 
     def _search(self, frame: Frame, followed: Detection | None, detections: list[Detection]) -> None:
         """Carry the lead on to `followed`, or replace it with a better find. Take it once it is confirmed."""
         leads: list[tuple[Track, Detection]] = []
         if self._lead and followed:
-            self._lead.move(followed.box, frame, self._decoder)
+            self._lead.move(followed.box, frame, self._decoder, self._clock)
             leads.append((self._lead, followed))
         leads += [(Track(inside(one.box, frame)), one) for one in detections if one.log_odds > _ALIKE]
         for lead, detection in leads:
-            lead.weigh(detection.log_odds - self._search_penalty(frame, lead.box), self._config)
+            lead.weigh(detection.log_odds - self.search.penalty(frame, lead.box), self._config)
         leads = [
             (lead, detection)
             for lead, detection in leads
@@ -175,44 +240,34 @@ class Target:
         else:
             self._switch(lead, detection)
 
-    def _search_penalty(self, frame: Frame, find: Candidate) -> float:
-        last = self._last_found
-        width, height = self._decoder.crop_spec.search_window(*last[:4])[2:4]
-        dx, dy = find.cx - last.cx, find.cy - last.cy
-        if math.hypot(dx, dy) > max(width, height) + _MAX_SPEED * frame.width * self._frames_missing:
-            return math.inf
-        windows = math.hypot(dx / width, dy / height)
-        spread = math.hypot(self._frames_missing / _PENALTY_FRAMES, windows / _PENALTY_WINDOWS)
-        return _SEARCHED_PENALTY * damped(spread, 1)
-
     def _was_already_there(self, find: Detection) -> bool:
         """Whether something about as like the target stood here while the target was elsewhere."""
         box, appearance = find.box, self.appearance
-        if box.is_near(self._last_found):
+        if box.is_near(self.search.last_found) or not (snapshot := self._snapshots.of(box)):
             return False
-        snapshot, windows = self._snapshots.of(box), appearance.search_windows(box)
-        located = [snapshot.locate(window) for window in windows]
+        windows = appearance.search_windows(box)
+        located = [snapshot.locate_window(window) for window in windows]
         maps, _ = self._backend.search(snapshot.frame, located, [appearance.kernels] * len(windows))
-        least = min(find.log_odds, 6.0) - 2  # a snapshot is blurred
         return any(
-            before.log_odds > least and before.box.is_near(box) and not before.box.is_near(snapshot.target)
+            before.log_odds > min(find.log_odds, CERTAIN) - _CLEARLY_BETTER
+            and before.box.is_near(box)
+            and not snapshot.locate(before.box).is_near(snapshot.target)
             for before in appearance.detect(maps, windows, box, centered=True)
         )
 
-    def _switch(self, track: Track, detection: Detection) -> None:
-        self.track, self._followed = track, detection
-        self._distractors.clear()  # their places were relative to the old track
+    def _switch(self, track: Track, detection: Detection | None) -> None:
+        if self.track.box.is_near(track.box) and self.found:
+            track.vx, track.vy = self.track.vx, self.track.vy
+        else:
+            self._distractors.clear()  # their places were relative to the old track
+        self.track, self._followed, self._lead = track, detection, None
+        self.search.path.restart(track.box)
 
-    def _sweep(self, frame: Frame, count: int) -> list[Candidate]:
-        last, decoder = self._last_found, self._decoder
-        w, h = last.w * decoder.sweep_zoom, last.h * decoder.sweep_zoom
-        points = list(islice(self._sweep_points, count))
-        if len(points) < count:
-            width, height = decoder.crop_spec.search_window(last.cx, last.cy, w, h)[2:4]
-            steps = decoder.sweep_step * width, decoder.sweep_step * height
-            self._sweep_points = chain([last[:2]], sweep(last.cx, last.cy, *steps, frame.width, frame.height))
-            points += islice(self._sweep_points, count - len(points))
-        return [Candidate(x, y, w, h, 0.0) for x, y in points]
+    def _warp(self, warp: Warp) -> None:
+        self._distractors.warp(warp, self.track.box)
+        for part in (self.track, self._lead, self.search, self._snapshots):
+            if part:
+                part.warp(warp)
 
 
 def _rank(detection: Detection) -> float:

@@ -98,8 +98,8 @@ PUBLISHED_NETWORKS = (
         {"backbone": "resnet50", "necks": [128, 256, 512]},
         (0.05, 0.28, 0.22),
         _THREE_LEVELS,
-        lost_threshold=0.83,  # a network score of 0.8, as its authors have it
-        found_threshold=0.83,
+        lost_threshold=0.654,  # a network score of 0.8, as its authors have it
+        found_threshold=0.654,
     ),
 )
 
