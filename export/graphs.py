@@ -19,6 +19,7 @@ from siamedge.outputs import Outputs
 from siamedge.runtime.model import Model, ModelSpec
 
 from .correlation import with_correlation
+from .fusion import fuse
 
 OPSET = 17
 IR_VERSION = 8  # opset 17's own, which every supported runtime reads
@@ -58,7 +59,7 @@ def export_model(
 
 
 def _graph(
-    branch: nn.Module, inputs: dict[str, Tensor], output: str, shape: tuple[int, ...], spec: ModelSpec
+    branch: _Branch, inputs: dict[str, Tensor], output: str, shape: tuple[int, ...], spec: ModelSpec
 ) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
@@ -80,6 +81,8 @@ def _graph(
     )
     del graph.graph.value_info[:]
     graph.ir_version, graph.producer_name, graph.producer_version = IR_VERSION, "siamedge", ""
+    if branch.network.is_fused:
+        graph = fuse(graph)
     description = {key: value for key, value in asdict(spec).items() if key not in ("precision", "engine")}
     onnx.helper.set_model_props(graph, {"siamedge": json.dumps(description)})
     onnx.checker.check_model(graph)

@@ -13,6 +13,7 @@ class SiameseNetwork(nn.Module, ABC):
 
     family: ClassVar[str]
     stride: ClassVar[int] = 8
+    is_fused = False  # whether export merges layers, for fewer GPU kernels
     backbone: nn.Module
     crop_spec: CropSpec
     options: dict[str, Any]  # the constructor's arguments

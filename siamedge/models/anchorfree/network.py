@@ -107,6 +107,8 @@ class AnchorFreeNetwork(SiameseNetwork):
         self.register_buffer("mean", torch.tensor(IMAGENET_MEAN_BGR).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("gain", 1 / torch.tensor(IMAGENET_STD_BGR).view(1, 3, 1, 1), persistent=False)
         self.backbone = MobileNetV3(backbone)
+        # Fusing renames layers, and the INT8 ranges that users measured on "small" name the unfused ones.
+        self.is_fused = backbone != "small"
         self.neck = nn.Conv2d(MobileNetV3.channels, width, 1, bias=False)
         self.neck_norm = TwinNorm(width)
         self.stages = nn.ModuleList(CascadeStage(width, cascade > 0) for _ in range(max(cascade, 1)))
