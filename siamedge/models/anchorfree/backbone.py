@@ -101,7 +101,9 @@ class MobileNetV3(nn.Module):
     def __init__(self, variant: Variant = "small") -> None:
         super().__init__()
         gated, relu = variant == "small", nn.ReLU(inplace=True)
-        self.activation = deep = nn.Hardswish() if gated else relu
+        deep = nn.Hardswish() if gated else relu
+        # A module would give its tensor another name than the one in users' saved INT8 ranges.
+        self.activation = functional.hardswish if gated else relu
 
         def stage(activation: nn.Module, *shapes: tuple[int, int, int, int, int, int]) -> nn.Sequential:
             blocks = (BlockShape(*shape)._replace(squeezed=shape[-1] * gated) for shape in shapes)
