@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="X,Y,W,H",
-        help="each target in the first frame, in pixels (default: draw one in a window)",
+        help="each target in the first frame, in pixels (default: click or draw one in a window)",
     )
     options.add_model_option(parser)
     parser.add_argument("--out", type=options.path, metavar="CSV", help="default: standard output")

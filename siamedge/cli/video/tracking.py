@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
+
 from siamedge import MultiTracker
 from siamedge.outputs import Outputs
 from siamedge.runtime.geometry import Box
@@ -64,7 +66,7 @@ def track_source(
     show: bool = False,
     outputs: Outputs | None = None,
 ) -> TrackStats:
-    """Run to the source's end, Ctrl-C or Esc. With no boxes, the user draws one.
+    """Run to the source's end, Ctrl-C or Esc. With no boxes, the user picks a target.
 
     No output is touched until the tracker has accepted the first frame and every box.
     """
@@ -74,13 +76,12 @@ def track_source(
         first = next(source.frames)
         size = first[1].shape[1], first[1].shape[0]
         window = stack.enter_context(closing(Viewer(size))) if show or not boxes else None
+        places: list[Box | tuple[float, float]] = [*boxes]
         if window and not boxes:
-            first, box = window.draw_box(first, iter(()) if source.path else source.frames)
-            boxes = [box]
+            first, place = window.pick(first, iter(()) if source.path else source.frames)
+            places = [place]
         began = time.perf_counter()
-        start = TrackedFrame(
-            0, *first, [TargetResult(tracker.add(first[1], box), True, 1.0, box) for box in boxes]
-        )
+        start = TrackedFrame(0, *first, [_start(tracker, first[1], place) for place in places])
 
         writers: list[CsvOutput | VideoOutput] = []
         outputs = outputs or Outputs("track")
@@ -108,6 +109,12 @@ def track_source(
             stopper.disarm()
     stats.seconds = time.perf_counter() - began
     return stats
+
+
+def _start(tracker: MultiTracker, frame: np.ndarray, place: Box | tuple[float, float]) -> TargetResult:
+    """A box is reported as it was given, and a click as the box that the tracker found there."""
+    target_id = tracker.add(frame, place)
+    return TargetResult(target_id, True, 1.0, place if len(place) == 4 else tracker.boxes[target_id])
 
 
 def _follow(tracker: MultiTracker, source: VideoSource, stats: TrackStats) -> Iterator[TrackedFrame]:

@@ -1,4 +1,4 @@
-"""A window in which the user draws a box, and watches it being followed."""
+"""A window in which the user picks a target, and watches it being followed."""
 
 import os
 import subprocess
@@ -15,7 +15,7 @@ from .overlay import TargetResult, draw
 _TITLE = "siamedge"
 _LARGEST = (1280, 800)  # px, at first; the user may resize it
 _QUIT_KEYS = (27, ord("q"))
-_SMALLEST_DRAG = 2  # px; less is a click
+_SMALLEST_DRAG = 4  # px of the window as it opens; a hand moves this much in a click
 
 
 def has_display() -> bool:
@@ -31,6 +31,7 @@ class Viewer:
         cv2.namedWindow(_TITLE, cv2.WINDOW_NORMAL | cv2.WINDOW_GUI_NORMAL)
         shrink = min(_LARGEST[0] / size[0], _LARGEST[1] / size[1], 1)
         cv2.resizeWindow(_TITLE, round(size[0] * shrink), round(size[1] * shrink))
+        self._smallest_drag = _SMALLEST_DRAG / shrink
         self._was_visible = False
         self._corners: list[tuple[int, int]] = []  # where the drag began, and where it is
         self._dragging = False
@@ -46,22 +47,22 @@ class Viewer:
         self._was_visible |= visible  # some toolkits never report it
         return key not in _QUIT_KEYS and (visible or not self._was_visible)
 
-    def draw_box(
+    def pick(
         self, first: tuple[float, np.ndarray], later: Iterator[tuple[float, np.ndarray]]
-    ) -> tuple[tuple[float, np.ndarray], Box]:
-        """The box, and the frame it was drawn on. The picture follows `later` until the button goes down."""
-        cv2.setWindowTitle(_TITLE, f"{_TITLE}: drag a box around the target; Esc quits")
+    ) -> tuple[tuple[float, np.ndarray], Box | tuple[float, float]]:
+        """The frame, and the box or the click on it. The picture follows `later` until the button goes down."""
+        cv2.setWindowTitle(_TITLE, f"{_TITLE}: click the target, or drag a box around it; Esc quits")
         cv2.setMouseCallback(_TITLE, self._on_mouse)
         shown = first
         while True:
             box = self._box()
-            if box and not self._dragging:
+            if not self._dragging and (place := box or self._click(shown[1])):
                 cv2.setWindowTitle(_TITLE, f"{_TITLE}: Esc quits")
-                return shown, box
+                return shown, place
             if not self._dragging:
                 shown = next(later, shown)
             if not self.show(draw(shown[1], [TargetResult(0, True, 1, box)] if box else []), 15):
-                raise ValueError("no box was drawn")
+                raise ValueError("no target was picked")
 
     def close(self) -> None:
         cv2.destroyAllWindows()
@@ -70,11 +71,15 @@ class Viewer:
         if not self._corners:
             return None
         (left, right), (top, bottom) = np.sort(self._corners, axis=0).T.tolist()
-        return (
-            (left, top, right - left, bottom - top)
-            if min(right - left, bottom - top) >= _SMALLEST_DRAG
-            else None
-        )
+        sides = right - left, bottom - top
+        return (left, top, *sides) if min(sides) > 0 and max(sides) >= self._smallest_drag else None
+
+    def _click(self, frame: np.ndarray) -> tuple[float, float] | None:
+        """The middle of the pixel that was clicked. A drag along a line, or a click beside the picture, is none."""
+        if not self._corners or np.ptp(self._corners, axis=0).max() >= self._smallest_drag:
+            return None
+        x, y = self._corners[0]
+        return (x + 0.5, y + 0.5) if 0 <= x < frame.shape[1] and 0 <= y < frame.shape[0] else None
 
     def _on_mouse(self, event: int, x: int, y: int, *_: object) -> None:
         if event == cv2.EVENT_LBUTTONDOWN:

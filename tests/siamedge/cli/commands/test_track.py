@@ -197,7 +197,18 @@ def test_stopping_a_stream_leaves_a_whole_csv_and_a_playable_video(tmp_path, sto
 @pytest.mark.skipif(
     re.search(r"GUI: +NONE", cv2.getBuildInformation()) is not None, reason="a headless OpenCV"
 )
-def test_a_box_is_drawn_in_the_window(clip):
+@pytest.mark.parametrize(
+    ("gesture", "is_right"),
+    [
+        (
+            "mousemove --window %1 144 37 mousedown 1 sleep 0.1 mousemove --window %1 189 151 mouseup 1",
+            lambda box: iou(box, BOXES[0]) > 0.9,
+        ),
+        ("mousemove --window %1 166 94 click 1", lambda box: iou(box, (166, 94, 1, 1)) > 0),
+    ],
+    ids=["drag", "click"],
+)
+def test_a_target_is_picked_in_the_window(clip, gesture, is_right):
     server = subprocess.Popen(
         ["Xvfb", "-displayfd", "1", "-nolisten", "tcp"], stdout=subprocess.PIPE, text=True
     )
@@ -205,9 +216,8 @@ def test_a_box_is_drawn_in_the_window(clip):
     process = subprocess.Popen([*PROCESS, clip], stdout=subprocess.PIPE, text=True, env=environment)
     try:
         find = "xdotool search --sync --onlyvisible --name drag.a.box "
-        drag = "mousemove --window %1 144 37 mousedown 1 sleep 0.1 mousemove --window %1 189 151 mouseup 1"
         for _ in range(30):  # until the picture is up
-            subprocess.run(["timeout", "2", *(find + "sleep 0.3 " + drag).split()], env=environment)
+            subprocess.run(["timeout", "2", *(find + "sleep 0.3 " + gesture).split()], env=environment)
             if process.poll() is not None:
                 break
         rows = list(csv.DictReader(process.communicate(timeout=30)[0].splitlines()))
@@ -215,7 +225,7 @@ def test_a_box_is_drawn_in_the_window(clip):
         process.kill()
         server.terminate()
         server.communicate()
-    assert len(rows) == 10 and iou(boxes_of(rows)[0], BOXES[0]) > 0.9
+    assert len(rows) == 10 and is_right(boxes_of(rows)[0])
 
 
 def test_the_demo_writes_its_clip_with_the_walker_boxed(siamedge, tmp_path):
