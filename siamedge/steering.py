@@ -42,10 +42,18 @@ class Steering:
         """
         if found:
             self._last_found = time
-        if not 0 <= time - self._last_found < COAST_SECONDS:
+        if not self.is_following(time):
             return STILL
         (x, y, w, h), (width, height) = box, size
         offsets = [x + (w - width) / 2, (height - h) / 2 - y]
         errors = np.degrees(np.arctan2(offsets, focal_length(width, self.field_of_view)))
         pan, tilt = np.clip(self.gain * errors, -self.max_rate, self.max_rate).tolist()
         return pan, tilt
+
+    def is_following(self, time: float) -> bool:
+        """Whether the target was found in the second before `time`."""
+        return 0 <= time - self._last_found < COAST_SECONDS
+
+    def reset(self) -> None:
+        """Forget the last target, on starting another."""
+        self._last_found = -math.inf
