@@ -1,16 +1,17 @@
 import json
 import pickle
 import shutil
-from dataclasses import replace
+from dataclasses import fields, replace
 
+import numpy as np
 import pytest
 
 from siamedge import Tracker, TrackerConfig
-from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
+from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP, DEMO_LAST_BOX
 from siamedge.runtime.config import OLD_NAMES, migrate
-from siamedge.runtime.geometry import iou
 from siamedge.runtime.model import BUNDLED_MODEL
 from siamedge.runtime.video import read_frames
+from tests.video_support.footage import is_on
 
 
 def test_only_named_settings_override_the_models_even_if_named_at_their_default(tmp_path):
@@ -44,6 +45,8 @@ def test_text_is_parsed_to_each_settings_type():
         ("scales=4", "odd"),
         ("scales=5", "no effect on a model of the anchorfree family"),
         ("size_rate=0.5", "it is now size_lr"),
+        ("probation=3", "`probation` is not a tracking setting"),
+        ("confirm_frames=0", "1 or more"),
         ("sighs=1", "`sighs` is not a tracking setting"),
     ],
 )
@@ -52,9 +55,24 @@ def test_a_bad_setting_is_refused(text, cause):
         Tracker(backend="onnxruntime", config=TrackerConfig.parse([text]))
 
 
-def test_migration_drops_retired_names_and_prefers_new_ones(monkeypatch):
-    monkeypatch.setitem(OLD_NAMES, "retired", None)
-    assert migrate({"retired": 1, "size_lr": 0.1, "size_rate": 0.2}) == {"size_lr": 0.1}
+@pytest.mark.parametrize(
+    ("stored", "migrated"),
+    [
+        ({"size_rate": 0.2}, {"size_lr": 0.2}),
+        ({"size_lr": 0.1, "size_rate": 0.2}, {"size_lr": 0.1}),
+        ({"trail_frames": 20, "colour_weight": 1, "probation": 3, "lost_below": 0.3, "gone_below": 0}, {}),
+        ({"lost_below": 0, "gone_below": 0}, {"lost_threshold": 0}),
+        ({"lost_below": 0, "gone_below": 0, "lost_threshold": 0.2}, {"lost_threshold": 0.2}),
+        ({"lost_below": 0, "gone_below": 0, "whole_pixels": True}, {"whole_pixels": True}),
+    ],
+    ids=["renamed", "new name wins", "retired", "never lost", "new threshold wins", "imported"],
+)
+def test_migration(stored, migrated):
+    assert migrate(stored) == migrated == migrate(migrated)
+
+
+def test_no_old_name_hides_a_setting_of_today():
+    assert not OLD_NAMES.keys() & {setting.name for setting in fields(TrackerConfig)}
 
 
 def test_a_folder_of_the_first_release_keeps_its_settings_and_tracks(first_release, tmp_path):
@@ -67,5 +85,6 @@ def test_a_folder_of_the_first_release_keeps_its_settings_and_tracks(first_relea
     with Tracker(path.parent, "onnxruntime") as tracker:
         assert (tracker.config.window_influence, tracker.config.template_interval) == (0.31, 7)
         tracker.init(next(frames), DEMO_BOX)
-        found, box = tracker.update(next(frames))
-    assert found and iou(box, DEMO_BOX) > 0.5
+        found, box = [tracker.update(frame) for frame in frames][-1]
+        assert found and is_on(box, DEMO_LAST_BOX)
+        assert not [tracker.update(np.zeros((576, 768, 3), np.uint8))[0] for _ in range(3)][-1]

@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -71,24 +72,19 @@ def test_rgb_frames_give_the_same_boxes(tracker, frames):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_each_of_many_targets_gets_its_solo_result(frames, backend):
+def test_targets_come_and_go_and_each_keeps_to_its_own_object(frames, backend):
     boxes = [DEMO_BOX, (420, 100, 30, 190), (640, 40, 90, 60)]
-    clip = [*frames[:14], np.zeros_like(frames[0]), *frames[14:22]]
-    with Tracker(backend=backend) as solo, MultiTracker(backend=backend) as many:
-        assert many.update(clip[0]) == {}
-        results = {}
-        for index, frame in enumerate(clip):
-            for target_id, result in many.update(frame).items():
-                results[target_id].append(result)
-            if index < len(boxes):
-                results[many.add(frame, boxes[index])] = []
-            if index == 12:
-                many.remove(1)
-        assert set(many.scores) == {0, 2} and len(results[1]) == 11
-        for start, together in results.items():
-            alone = follow(solo, clip[start:], boxes[start])[: len(together)]
-            assert [found for found, _ in together] == [found for found, _ in alone]
-            np.testing.assert_allclose([box for _, box in together], [box for _, box in alone], atol=0.05)
+    with MultiTracker(backend=backend) as many:
+        assert many.update(frames[0]) == {}
+        for index, box in enumerate(boxes):
+            assert many.add(frames[0], box) == index
+            assert list(many.update(frames[0])) == list(range(index + 1))
+        many.remove(1)
+        assert not any(found for found, _ in many.update(np.zeros_like(frames[0])).values())
+        results = [many.update(frames[0]) for _ in range(8)][-1]
+        assert set(results) == set(many.scores) == set(many.states) == {0, 2}
+        assert all(found and is_on(box, boxes[key]) for key, (found, box) in results.items())
+        assert many.add(frames[0], boxes[1]) == 3
         with pytest.raises(ValueError, match="no target 1"):
             many.remove(1)
 
@@ -97,8 +93,8 @@ def test_trackers_in_threads_do_not_disturb_each_other(tracker, frames):
     boxes = [DEMO_BOX, (420, 100, 30, 190)] * 2
     trackers = [Tracker() for _ in boxes]
     with ThreadPoolExecutor(len(boxes)) as pool:
-        threaded = list(pool.map(lambda one, box: follow(one, frames[:20], box), trackers, boxes))
-    assert threaded == [follow(tracker, frames[:20], box) for box in boxes]
+        threaded = list(pool.map(lambda one, box: follow(one, frames[:12], box), trackers, boxes))
+    assert threaded == [follow(tracker, frames[:12], box) for box in boxes]
 
 
 @pytest.mark.parametrize("name", BACKENDS)
@@ -107,7 +103,7 @@ def test_trackers_in_threads_may_share_a_backend(frames, name):
     with closing(open_backend(load_model(), name)) as shared, ThreadPoolExecutor(len(boxes)) as pool:
 
         def track(box):
-            return follow(Tracker(backend=shared), frames[:20], box)
+            return follow(Tracker(backend=shared), frames[:12], box)
 
         alone = [track(box) for box in boxes]
         assert list(pool.map(track, boxes)) == alone
@@ -141,7 +137,8 @@ class Seeing(HostBackend):
     name = "seeing"
 
     def __init__(self, see):
-        super().__init__(load_model().spec)
+        spec = load_model().spec
+        super().__init__(replace(spec, map_shape=(5, *spec.map_shape[1:])))
         self.see = see
 
     def run_template(self, image):

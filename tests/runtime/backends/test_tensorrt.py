@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from siamedge import BackendError, ModelError, MultiTracker
+from siamedge import BackendError, ModelError, MultiTracker, TrackerConfig
 from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
 from siamedge.runtime.backends.onnxruntime import OnnxRuntimeBackend
 from siamedge.runtime.backends.tensorrt import TensorRTBackend
@@ -98,6 +98,20 @@ def test_a_frame_is_one_launch_one_wait_and_no_allocation(fake_gpu, engines, on_
         work = {name: n for name, n in fake_gpu.driver.calls.items() if not name.startswith(bookkeeping)}
     cutting_the_template = {"cuLaunchKernel": 1} if on_gpu else {}
     assert work == {"cuGraphLaunch": 1, "cuStreamSynchronize": 1, **cutting_the_template}
+
+
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_a_trackers_normal_frame_has_one_wait(fake_gpu, make_engines, on_gpu):
+    pixels, config = next(read_frames(DEMO_CLIP)), TrackerConfig(template_interval=2)
+    with MultiTracker(make_engines(load_model()).folder, config=config) as tracker, current():
+        frame, waits = DeviceArray(Stream(), pixels, declare_stream=True) if on_gpu else pixels, []
+        tracker.add(frame, DEMO_BOX)
+        for _ in range(6):
+            fake_gpu.driver.calls.clear()
+            assert tracker.update(frame)[0][0]
+            waits.append(sum(n for name, n in fake_gpu.driver.calls.items() if "Synchronize" in name))
+    # A frame on the GPU is copied back for a snapshot now and then, first on the frame after the start.
+    assert waits[0] <= 1 + on_gpu and waits[1:] == [1] * 5
 
 
 def test_it_runs_without_graphs_when_capture_fails(fake_gpu, engines, expected, logs_warning):
@@ -250,7 +264,7 @@ def test_the_bundled_model_tracks_gpu_frames_as_onnxruntime_tracks_host_ones(str
     array, folder = DeviceArray(stream, first), make_engines(load_model()).folder
     with MultiTracker(folder) as on_gpu, MultiTracker(backend="onnxruntime") as on_cpu:
         assert on_gpu.backend == "tensorrt"
-        for box in (DEMO_BOX, (DEMO_BOX[0] - 4, *DEMO_BOX[1:])):
+        for box in (DEMO_BOX, (640, 40, 90, 60)):
             assert on_gpu.add(array, box) == on_cpu.add(first, box)
         for frame in frames:
             array.set(frame)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from siamedge import Tracker
+from siamedge import Tracker, TrackerConfig
 from siamedge.models.siamfc.loss import response_loss
 from siamedge.models.siamrpn.loss import proposal_loss
 from siamedge.runtime.backends.base import HostBackend
@@ -40,7 +40,7 @@ class NoiseBackend(HostBackend):
 
     def __init__(self, spec):
         super().__init__(spec)
-        self._random = np.random.RandomState(0)
+        self.random = np.random.RandomState(0)
         self.templates = 0
 
     def run_template(self, image):
@@ -48,7 +48,7 @@ class NoiseBackend(HostBackend):
         return np.zeros((1, *self.spec.kernel_shape), np.float32)
 
     def run_search(self, images, kernels):
-        maps = self._random.uniform(-0.4, 0.4, (1, *self.spec.map_shape)).astype(np.float32)
+        maps = self.random.uniform(-0.4, 0.4, (1, *self.spec.map_shape)).astype(np.float32)
         maps[:, :10] = 10 * maps[:, :10] + 2  # the logits
         return maps
 
@@ -149,10 +149,12 @@ def test_imported_models_cut_whole_pixels_yet_move_from_the_last_box(family, cor
 
 
 @pytest.mark.parametrize("family", MAP_SHAPES)
-def test_the_tracker_ends_on_the_authors_box(family):
+def test_a_tracker_that_never_gives_up_ends_on_the_authors_box(family):
     backend = NoiseBackend(make_spec(family, **PUBLISHED_DEFAULTS, whole_pixels=True))
-    tracker, frame = Tracker(backend=backend), np.zeros((900, 1200, 3), np.uint8)
+    tracker = Tracker(backend=backend, config=TrackerConfig(lost_threshold=0))
+    frame = np.zeros((900, 1200, 3), np.uint8)
     tracker.init(frame, (580, 420, 40, 60))
+    backend.random.seed(0)  # the authors do not search the first frame
     results = [tracker.update(frame) for _ in range(30)]
     assert results[-1] == (True, pytest.approx(AUTHORS_BOXES[family], abs=0.01))
     assert backend.templates == 1

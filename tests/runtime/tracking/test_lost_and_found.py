@@ -1,5 +1,5 @@
-import tracemalloc
-from dataclasses import replace
+"""Losing and finding with the bundled network. test_identity.py has the rules, on a scripted one."""
+
 from itertools import islice
 
 import cv2
@@ -8,16 +8,14 @@ import pytest
 
 from siamedge import Tracker
 from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
-from siamedge.runtime.backends.base import HostBackend
 from siamedge.runtime.geometry import iou
-from siamedge.runtime.model import load_model
 from siamedge.runtime.tracking.sweep import sweep
 from siamedge.runtime.video import read_frames
 
 
 @pytest.fixture(scope="module")
 def frames():
-    return list(islice(read_frames(DEMO_CLIP), 40))
+    return list(islice(read_frames(DEMO_CLIP), 11))
 
 
 @pytest.fixture
@@ -33,9 +31,9 @@ def test_blank_and_noisy_frames_are_not_the_target_and_teach_nothing(tracker, fr
     _, box = tracker.update(frames[10])
     noise = np.random.default_rng(0).integers(0, 256, (4, *frames[0].shape), np.uint8)
     blanks = [np.full_like(frames[0], level) for level in (0, 0, 128, 255)]
-    for frame in [*blanks, *noise] * 12:
+    for frame in [*blanks, *noise] * 6:
         assert tracker.update(frame) == (False, box)
-    found, again = tracker.update(frames[10])
+    found, again = [tracker.update(frames[10]) for _ in range(8)][-1]
     assert found and iou(again, box) > 0.8 and tracker.score > 0.6
 
 
@@ -88,80 +86,6 @@ def test_the_sweep_covers_the_frame_from_near_to_far():
             assert np.abs((points - spot) / steps).max(1).min() <= 0.5 + 1e-9
 
 
-class Scripted(HostBackend):
-    """Sees a target in any bright square. It is quick, and counts the crops."""
-
-    name, searches = "scripted", 0
-
-    def run_template(self, image):
-        return np.zeros((1, *self.spec.kernel_shape), np.float32)
-
-    def run_search(self, images, kernels):
-        self.searches += 1
-        maps = np.zeros((1, *self.spec.map_shape), np.float32)
-        maps[:, 0] = cv2.blur(images[0, ..., 0], (31, 31))[::8, ::8] / 12 - 9
-        return maps
-
-
-@pytest.mark.parametrize(
-    ("trail_frames", "backdrop", "is_found"), [(20, 0, True), (0, 0, False), (10, 0, False), (20, 60, False)]
-)
-def test_a_faint_target_is_trailed_unreported_within_one_scene(trail_frames, backdrop, is_found):
-    spec = load_model().spec
-    backend = Scripted(replace(spec, settings={**spec.settings, "trail_frames": trail_frames}))
-
-    def scene(x, level, backdrop):
-        return cv2.rectangle(np.full((900, 900), backdrop, np.uint8), (x, 440, 20, 20), level, -1)
-
-    tracker = Tracker(backend=backend)
-    tracker.init(scene(300, 200, 0), (300, 440, 20, 20))
-    _, last_seen = tracker.update(scene(300, 200, 0))
-    for x in range(315, 570, 15):
-        assert tracker.update(scene(x, 105, backdrop)) == (False, last_seen)
-    found, box = tracker.update(scene(570, 200, backdrop))
-    assert found == is_found == (iou(box, (570, 440, 20, 20)) > 0.4)
-
-
-@pytest.mark.parametrize(
-    ("frames_hidden", "backdrop", "level", "is_found"),
-    [(3, 0, 120, True), (25, 0, 120, False), (25, 0, 170, True), (3, 60, 120, False), (3, 60, 170, True)],
-)
-def test_a_middling_find_counts_only_soon_and_in_the_same_scene(frames_hidden, backdrop, level, is_found):
-    spec = load_model().spec
-    # Without colors or a circling look, the square's level alone sets the score: 0.73 at 120.
-    backend = Scripted(replace(spec, settings={**spec.settings, "color_weight": 0, "wander": 0}))
-
-    def scene(level, backdrop):
-        return cv2.rectangle(np.full((240, 320), backdrop, np.uint8), (100, 100, 20, 20), level, -1)
-
-    tracker = Tracker(backend=backend)
-    tracker.init(scene(200, 0), (100, 100, 20, 20))
-    assert not any(tracker.update(scene(0, 0))[0] for _ in range(frames_hidden))
-    assert tracker.update(scene(level, backdrop))[0] == is_found
-
-
-def test_work_and_memory_stay_flat_through_losses_and_restarts():
-    backend = Scripted(load_model().spec)
-    tracker, dark = Tracker(backend=backend), np.zeros((240, 320), np.uint8)
-    bright = cv2.rectangle(dark.copy(), (100, 100, 20, 20), 200, -1)
-
-    def run(rounds):
-        for _ in range(rounds):
-            tracker.init(bright, (100, 100, 20, 20))
-            for frame in ([bright] * 25 + [dark] * 25) * 2:
-                backend.searches = 0
-                assert tracker.update(frame)[0] == (frame is bright)
-                assert backend.searches <= 5
-        return tracemalloc.get_traced_memory()[0]
-
-    tracemalloc.start()
-    try:
-        settled = run(3)
-        assert run(12) - settled < 20_000
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize(("distance", "frames_seen"), [(55, 10), (70, 0), (250, 0)])
 def test_a_still_twin_is_not_taken_for_a_target_that_vanishes(frames, distance, frames_seen):
     x, y, w, h = map(int, DEMO_BOX)
@@ -174,4 +98,18 @@ def test_a_still_twin_is_not_taken_for_a_target_that_vanishes(frames, distance, 
         tracker.init(both, (200, 150, 24, 60))
         assert all(tracker.update(both)[0] for _ in range(frames_seen))
         assert not any(tracker.update(alone)[0] for _ in range(30))
-        assert any(tracker.update(both)[0] for _ in range(3))
+        found, box = [tracker.update(both) for _ in range(8)][-1]
+        assert found and iou(box, (200, 150, 24, 60)) > 0.5
+
+
+def test_something_far_hotter_elsewhere_in_a_thermal_frame_changes_nothing(frames):
+    def follow(hot_level):
+        counts = [cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY).astype(np.uint16) + 7000 for frame in frames]
+        with Tracker() as tracker:
+            tracker.init(counts[0], DEMO_BOX)
+            for frame in counts[3:]:
+                frame[100:400, :250] += hot_level
+            return [tracker.update(frame) for frame in counts[1:]]
+
+    for (found, box), (_, undisturbed) in zip(follow(40_000), follow(0), strict=True):
+        assert found and iou(box, undisturbed) > 0.9

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 import torch
 
+from siamedge import TrackerConfig
 from siamedge.cli import main
 from siamedge.models.checkpoint import load_checkpoint, save_checkpoint
 from siamedge.models.importing import PUBLISHED_NETWORKS
+from siamedge.runtime.decoders.siamrpn import SiamRPNDecoder
 
 BY_NAME = {published.title.split()[-1]: published for published in PUBLISHED_NETWORKS}
 # What the authors' own code gave for `seeded_weights` on `seeded_crops`, through `sample`.
@@ -60,7 +62,15 @@ def test_outputs_are_the_authors(name, saved):
     authors = AUTHORS_OUTPUTS[name]
     assert sample(maps) == pytest.approx(authors, abs=2e-5 * max(map(abs, authors)))
     assert BY_NAME[name].settings.items() <= network.settings.items()
-    assert network.settings["lost_below"] == (0.8 if name.endswith("_lt") else 0)
+    assert TrackerConfig(**network.settings).lost_threshold > 0
+
+
+def test_the_long_term_network_is_lost_at_its_authors_score():
+    slope, intercept = SiamRPNDecoder.score_calibration
+    threshold = BY_NAME["siamrpn_r50_l234_dwxcorr_lt"].settings["lost_threshold"]
+    assert torch.sigmoid((torch.tensor(threshold).logit() - intercept) / slope) == pytest.approx(
+        0.8, abs=0.02
+    )
 
 
 def test_keys_are_those_of_the_published_files(shared_data):

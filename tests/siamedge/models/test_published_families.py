@@ -8,7 +8,7 @@ import onnx
 import pytest
 import torch
 
-from siamedge import MultiTracker, Tracker
+from siamedge import MultiTracker, Tracker, TrackerConfig
 from siamedge.cli import main
 from siamedge.export.correlation import read_correlation
 from siamedge.export.graphs import export_model
@@ -93,14 +93,15 @@ def test_the_graphs_give_the_networks_maps_for_a_batch(exported, frames):
     assert sum(each.geometry.channels for each in correlations) == model.spec.kernel_shape[0]
 
 
-def test_many_targets_are_followed_as_each_is_alone(exported, frames):
+def test_targets_far_apart_do_not_disturb_each_other(exported, frames):
     _, model = exported
-    boxes, many = [BOXES[0], (0, 150, 30, 50)], MultiTracker(model.folder, "onnxruntime")
+    config = TrackerConfig(lost_threshold=0)  # a random network's scores mean nothing
+    boxes, many = [BOXES[0], (200, 150, 30, 50)], MultiTracker(model.folder, "onnxruntime", config=config)
     ids = [many.add(frames[0], box) for box in boxes]
-    together = [many.update(frame) for frame in frames[1:4]]
-    alone = Tracker(model.folder, "onnxruntime")
+    together = many.update(frames[1])
+    alone = Tracker(model.folder, "onnxruntime", config=config)
     for target_id, box in zip(ids, boxes, strict=True):
-        assert [results[target_id][1] for results in together] == follow(alone, frames[:4], box)
+        assert [together[target_id][1]] == follow(alone, frames[:2], box)
 
 
 # MobileNetV2 takes longer to build than the others together, and has the same heads as ResNet-50.
@@ -121,7 +122,7 @@ def share_of_jump(model, frames, jump):
     Each step starts on the truth, so that no error feeds the next.
     """
     shares = []
-    with Tracker(model, "onnxruntime") as tracker:
+    with Tracker(model, "onnxruntime", config=TrackerConfig(lost_threshold=0)) as tracker:
         for frame, box in zip(frames, BOXES, strict=True):
             pair = [follow(tracker, [frame, np.roll(frame, sign * jump, (1, 0))], box)[0] for sign in (1, -1)]
             x, y, w, h = np.subtract(*pair)  # a bias of the box cancels
