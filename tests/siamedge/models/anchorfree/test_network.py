@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from siamedge.models.anchorfree.backbone import TwinNorm
-from siamedge.models.anchorfree.loss import LOSSES
+from siamedge.models.anchorfree.loss import LOSSES, embedding_loss
 from siamedge.models.anchorfree.network import AnchorFreeNetwork, CascadeStage
 from siamedge.models.layers import depthwise_xcorr
 from siamedge.runtime.decoders import decoder_for
@@ -98,3 +98,47 @@ def test_the_decoder_reads_maps_as_the_loss_does():
         perfect_maps(CORNERS).numpy(), [window], Candidate(*truth, 1), True
     )
     np.testing.assert_allclose(seen[:4], truth, atol=1e-3)
+
+
+def identities(on_target, elsewhere):
+    """(N, 4, 14, 14) embeddings: for each pair, the numbered unit vectors inside `CORNERS` and around it."""
+    inside = perfect_maps(CORNERS, 0)[:, :1] > 0
+    return torch.where(inside, *(torch.eye(4)[numbers, :, None, None] for numbers in (on_target, elsewhere)))
+
+
+def test_the_embedding_loss_wants_the_target_alone_to_match_its_template():
+    def loss(on_target, elsewhere, present=(True, True), gain=1):
+        cells, templates = gain * identities(on_target, elsewhere), torch.eye(4)[:2]
+        return embedding_loss(cells, templates, CORNERS.expand(2, -1), torch.tensor(present), 8).item()
+
+    right = loss([0, 1], [3, 3])
+    assert right < 0.5 and loss([0, 1], [3, 3], gain=9) == pytest.approx(right)
+    assert loss([2, 1], [3, 3]) > right + 2  # the target is unlike its template
+    assert loss([0, 1], [0, 3]) > right + 2  # its surroundings are like it
+    assert loss([0, 1], [3, 0]) > right + 2  # and so is another pair's picture
+    assert loss([0, 1], [3, 3], (False, True)) > right + 1  # or a look-alike, where it is absent
+    assert loss([2, 1], [3, 3], (False, True)) < 0.5
+
+
+@pytest.mark.parametrize("pairs", [1, 3])
+@pytest.mark.parametrize("corners", [(50, 50, 50, 50), (-99, -99, 300, 300), (500, 500, 540, 540)])
+def test_odd_boxes_and_batches_keep_the_embedding_loss_finite(pairs, corners):
+    torch.manual_seed(0)
+    cells, templates = torch.randn(pairs, 4, 14, 14, requires_grad=True), torch.randn(pairs, 4)
+    value = embedding_loss(
+        cells, templates, torch.tensor([corners] * pairs).float(), torch.ones(pairs) > 0, 8
+    )
+    value.backward()
+    assert value.isfinite() and cells.grad.isfinite().all()
+
+
+def test_embeddings_do_not_depend_on_the_template_and_the_loss_trains_them():
+    torch.manual_seed(0)
+    network = AnchorFreeNetwork(backbone="small_relu", embedding=8)
+    images = torch.randint(256, (2, 112, 112, 3), dtype=torch.uint8)
+    kernels = network.embed(images[:, :64, :64])
+    maps, swapped = network.search(images, kernels), network.search(images, kernels.flip(0))
+    assert maps.shape == (2, 13, 14, 14)
+    assert maps[:, 5:].equal(swapped[:, 5:]) and not maps[:, :5].equal(swapped[:, :5])
+    network.loss(network(images[:, :64, :64], images), CORNERS.expand(2, -1), torch.ones(2) > 0).backward()
+    assert network.embedding.project.weight.grad.any()

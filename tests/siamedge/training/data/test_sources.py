@@ -104,3 +104,18 @@ def test_a_picture_too_small_to_track_in_is_skipped(root):
     cv2.imwrite(str(root / "JPEGImages" / "strip.png"), np.zeros((7, 200, 3), np.uint8))
     (root / "labels" / "strip.txt").write_text("0 0.5 0.5 0.3 0.9\n")
     assert Store(source).skips["images of a size or depth that cannot be tracked"] == 1
+
+
+def test_reid_crops_make_a_track_for_each_identity_with_the_person_cut_out(tmp_path):
+    crop = np.full((128, 64, 3), 90, np.uint8)
+    crop[10:122, 18:46] = 30, 30, 220
+    (tmp_path / "people").mkdir()
+    for name in ("0002_c1s1_01", "0002_c2s1_07", "0007_c1s1_01", "0007_c3s2_02", "0007_c4s1_01"):
+        cv2.imwrite(str(tmp_path / "people" / f"{name}.png"), crop)
+    (tmp_path / "people" / "0009_c1s1_01.jpg").write_bytes(b"not a picture")
+    store = Store(Source("reid", str(tmp_path / "people")))
+    assert store.objects["track"].tolist() == [0, 0, 1, 1, 1] and store.skips["unreadable images"] == 1
+    for row in store.objects:
+        height, width = store.pixels(row["image"]).shape[:2]
+        np.testing.assert_allclose(row["box"] / ((width / 64, height / 128) * 2), (18, 10, 28, 112), atol=5)
+        assert store.pixels(row["cutout"]).size
