@@ -59,4 +59,5 @@ links: .venv/dev.installed
 .venv/dev.installed: .venv/$(PLATFORM).installed
 	$(PIP) install --editable ".[$(PLATFORM),train,eval,dev]"
 	sh tests/gpu_support/install_bindings.sh $(BIN)/python
+	sh tests/ros_support/install.sh $(BIN)/python
 	touch $@

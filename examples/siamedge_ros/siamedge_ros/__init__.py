@@ -1,0 +1,1 @@
+"""The siamedge tracker as a ROS 2 node."""
