@@ -55,7 +55,7 @@ class HalfRunner:
                 kept = rewrite.keep(node)
                 for slot, name in enumerate(node.output):
                     if name in floats:
-                        kept.output[slot] = f"{name}/exact"
+                        kept.name = kept.output[slot] = f"{name}/exact"  # the cast takes `name`
                         rounded(kept.output[slot], name)
         self._run = open_graph(
             rewrite.finish(), [model.graph.output[0].name, *(f"{name}/peak" for name in self._watched)]
