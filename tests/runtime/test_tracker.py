@@ -227,13 +227,18 @@ def test_the_size_follows_a_zoom(tracker, frames):
     assert is_on(box, (x - w / 2, y - h / 2, 2 * w, 2 * h))
 
 
+@pytest.mark.parametrize("zoom", [0.5, 2])
+def test_the_target_is_carried_over_to_frames_of_another_size(tracker, frames, zoom):
+    resized = cv2.resize(frames[0], None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    results = follow(tracker, [frames[0]] * 2 + [resized] * 3)[1:]
+    assert all(found and is_on(box, np.multiply(DEMO_BOX, zoom)) for found, box in results)
+
+
 def test_misuse_is_named(frames):
     tracker = Tracker()
     with pytest.raises(RuntimeError, match="init"):
         tracker.update(frames[0])
     tracker.init(frames[0], DEMO_BOX)
-    with pytest.raises(ValueError, match=r"768x300.*768x576"):
-        tracker.update(frames[1][:300])
     with pytest.raises(ValueError, match="hint"):
         tracker.update(frames[1], hint=(1, np.nan))
     tracker.close()
