@@ -13,7 +13,7 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
 from contextlib import closing
 
@@ -95,7 +95,7 @@ def _active(box: Box, size: tuple[int, int], coasting: bool = False) -> Status:
     return Status(flags, np.divide([x, y, x + w, y + h], size * 2).clip(0, 1).tolist())
 
 
-def arrivals(name: str) -> Iterator[tuple[float, np.ndarray] | None]:
+def arrivals(name: str) -> Generator[tuple[float, np.ndarray] | None, None, None]:
     """The newest frame with its time, or None after a short wait. A recording plays at its own pace.
 
     The time is monotonic, since a drone's wall clock jumps when it gets a GPS fix.

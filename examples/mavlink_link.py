@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -63,7 +64,7 @@ class Link:
         if Path(address).is_file():  # pymavlink would replay it, or run it
             raise ValueError(f"the link must be a socket or a serial port; {address} is a file")
         self._camera, self._system, self._component, self._manager = camera, system, component, manager
-        self._port = mavutil.mavlink_connection(address, baud, autoreconnect=True)
+        self._port = mavutil.mavlink_connection(address, baud, autoreconnect=True, retries=1)
         # The port's own codec starts in MAVLink 1, which has none of these messages.
         self._mav = mavlink.MAVLink(self._port, system, component)
         self._mav.robust_parsing = True
@@ -80,9 +81,12 @@ class Link:
         }
 
     def serve(self) -> None:
-        """Answer what has arrived and send what is due, without waiting. Call it many times a second."""
+        """Answer what has arrived and send what is due, without waiting. Call it many times a second.
+
+        Raises OSError if a connection has dropped and cannot be made again.
+        """
         for _ in range(_MOST_READS):
-            if not (data := self._port.recv(4096)):
+            if not (data := self._read()):
                 break
             for message in self._mav.parse_buffer(data) or ():
                 self._receive(message)
@@ -98,7 +102,14 @@ class Link:
     def close(self) -> None:
         self._camera.stop()
         self._let_go()
-        self._port.close()
+        with suppress(AttributeError):  # pymavlink has no socket left after failing to reconnect
+            self._port.close()
+
+    def _read(self) -> bytes:
+        try:
+            return self._port.recv(4096)
+        except OSError as error:
+            raise OSError(f"the MAVLink link is down: {error}") from None
 
     def _steer(self) -> None:
         if not self._steering:

@@ -253,6 +253,15 @@ def test_the_script_names_a_missing_source(script):
         )
 
 
+def test_a_connection_that_is_gone_for_good_is_a_clear_error(tracker):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        link = gimbal.Link(
+            gimbal.Follower(tracker, Steering(), 0), f"tcp:127.0.0.1:{server.getsockname()[1]}"
+        )
+    with pytest.raises(OSError, match="link is down"), closing(link):
+        link.serve()
+
+
 def test_a_file_is_no_link():
     with pytest.raises(ValueError, match="is a file"):
         gimbal.Link(SimpleNamespace(), __file__)
