@@ -10,7 +10,8 @@ import cv2
 import numpy as np
 
 from siamedge import Tracker
-from siamedge.datasets import read_dataset
+from siamedge.datasets import holds_labels, read_dataset
+from siamedge.datasets.walk import subfolders
 from siamedge.runtime.backends.base import Backend
 from siamedge.runtime.frames import describe_frame
 from siamedge.runtime.geometry import Box, iou
@@ -53,14 +54,13 @@ def find_clips(sources: Sequence[Path]) -> list[Clip]:
 
 
 def _clips_in(path: Path) -> Iterator[Clip]:
-    if path.suffix == ".json" or (path / "anno").is_dir() or any(path.glob("groundtruth*.txt")):
+    if path.suffix in (".json", ".xml") or (path.is_dir() and holds_labels(path)):
         yield from (Clip(sequence.frames, len(sequence), sequence.boxes) for sequence in read_dataset(path))
         return
     if not path.is_dir() or list_files(path, IMAGE_SUFFIXES):
         yield Clip(partial(read_frames, path), Recording(path).length)
     if path.is_dir():
-        folders = sorted(child for child in path.iterdir() if child.is_dir() and child.name[0] != ".")
-        for child in list_files(path, VIDEO_SUFFIXES) + folders:
+        for child in list_files(path, VIDEO_SUFFIXES) + subfolders(path):
             yield from _clips_in(child)
 
 

@@ -1,6 +1,7 @@
 """Result files, in the layouts that pysot, the got10k toolkit and the GOT-10k server read."""
 
 import glob
+import json
 import logging
 import re
 import zipfile
@@ -11,12 +12,14 @@ from typing import Literal
 import numpy as np
 
 from siamedge.datasets import Sequence
-from siamedge.datasets.layouts import OTB_TIGER1_SKIPPED
-from siamedge.datasets.rows import read_lines, read_rows, to_boxes, to_corners
+from siamedge.datasets.documents import read_lines
+from siamedge.datasets.otb import TIGER1_SKIPPED
+from siamedge.datasets.rows import read_rows, to_boxes, to_corners
 from siamedge.outputs import Outputs
 
 from . import mishaps, multi_start, multi_target
 from .records import FAILED, SKIPPED, STARTED, TRACKED, Protocol, Run
+from .trajectories import read_trajectory
 
 Toolkit = Literal["pysot", "got10k"]
 
@@ -91,11 +94,18 @@ def write_runs(
             scratch.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
 
     # The got10k toolkit wants a row for each of Tiger1's frames; pysot, for those that are scored.
-    padding = OTB_TIGER1_SKIPPED if toolkit == "got10k" and _is_otb(sequence, "tiger1") else 0
+    padding = TIGER1_SKIPPED if toolkit == "got10k" and _is_otb(sequence, "tiger1") else 0
     paths = result_paths(folder, sequence, len(runs), protocol, toolkit)
     for path, run in zip(paths, runs, strict=True):
         if protocol in _TABLES:
             write_lines(path, _table_lines(run, sequence, protocol))
+            continue
+        if protocol == "ope" and sequence.layout == "anti-uav":  # its toolkit's form, which can say "absent"
+            lost = (run.confidence == 0) | np.isnan(run.boxes[:, 0])
+            regions = [
+                [0] if gone else box for gone, box in zip(lost, run.boxes.round(4).tolist(), strict=True)
+            ]
+            write_lines(path, [json.dumps({"res": regions})])
             continue
         lines = [
             ",".join(f"{value:.4f}" for value in box) if state == TRACKED or protocol == "ope" else str(state)
@@ -152,7 +162,10 @@ class _Finder:
     """Toolkits differ on case, and on Jogging-1, Jogging.1 and jogging_1."""
 
     def __init__(self, folder: Path, only: Sequence | None = None) -> None:
-        self.folder = folder
+        self.folder, self.foreign = (
+            folder,
+            only is None,
+        )  # a run replaces only files of the names that it writes
         self.entries: dict[Path, list[Path]] = {}
         pattern = "*" if only is None else f"{self._loosely(min(only.name, _got10k_name(only), key=len))}*"
         for parent in (folder, folder / "starts", *(folder / name for name in _EXPERIMENTS.values())):
@@ -160,7 +173,9 @@ class _Finder:
                 self.entries.setdefault(parent / self._key(path.name), []).append(path)
 
     def find(self, sequence: Sequence, protocol: Protocol) -> list[Path]:
-        names = (sequence.name, _got10k_name(sequence))
+        names = [sequence.name, _got10k_name(sequence)]
+        if self.foreign:  # pytracking's prefixes, and Anti-UAV's suffix
+            names += [f"uav_{sequence.name}", f"nfs_{sequence.name}", f"{sequence.name}_IR"]
         for name in names:
             if paths := self._repetitions(self.folder / _EXPERIMENTS[protocol], name):
                 return paths
@@ -182,7 +197,10 @@ class _Finder:
 
     def _repetitions(self, parent: Path, name: str) -> list[Path]:
         home = self._entry(parent, name)
-        return sorted(home.glob(f"{glob.escape(home.name)}_[0-9][0-9][0-9].txt")) if home else []
+        if not home:
+            return []
+        stem = f"{glob.escape(home.name)}_[0-9][0-9][0-9]"
+        return sorted(home.glob(f"{stem}.txt")) or sorted(home.glob(f"{stem}.bin") if self.foreign else [])
 
     def _entry(self, parent: Path, name: str) -> Path | None:
         paths = self.entries.get(parent / self._key(name), [])
@@ -203,7 +221,12 @@ def _read_runs(folder: Path, paths: list[Path], sequence: Sequence, protocol: Pr
         _read_table(path, sequence, protocol) if protocol in _TABLES else _read_run(path, sequence, protocol)
         for path in paths
     ]
-    if (time_file := _time_file(folder, paths[0])).is_file():
+    beside = paths[0].with_name(f"{paths[0].stem}_time.txt")  # pytracking's
+    for path, run in zip(paths, runs, strict=True):
+        if (own := path.with_name(f"{path.stem}_time.value")).is_file():  # the VOT toolkit's
+            seconds = np.ravel(read_rows(own, (1,), "seconds", gaps=True))[-len(run.seconds) :]
+            run.seconds[-len(seconds) :] = seconds
+    if time_file := next(filter(Path.is_file, (_time_file(folder, paths[0]), beside)), None):
         rows = read_rows(time_file, range(1, 1000), "seconds", gaps=True)[-len(runs[0].seconds) :]
         for column, run in enumerate(runs):
             run.seconds[-len(rows) :] = [row[column] if column < len(row) else np.nan for row in rows]
@@ -239,9 +262,12 @@ def _read_table(path: Path, sequence: Sequence, protocol: Protocol) -> Run:
 
 
 def _read_run(path: Path, sequence: Sequence, protocol: Protocol) -> Run:
-    rows = read_rows(path, (1, 4, 8), "x,y,w,h, a polygon's 8 numbers, or VOT's 0, 1 or 2")
-    if _is_otb(sequence, "tiger1") and len(rows) == len(sequence) + OTB_TIGER1_SKIPPED:
-        rows = rows[OTB_TIGER1_SKIPPED:]
+    rows = read_trajectory(path, lost=[SKIPPED] if sequence.layout == "anti-uav" else None)
+    if sequence.layout == "lasot" and len(rows) > len(sequence):  # as its toolkit does, for monkey-17
+        _log.warning("%s has %d rows; only the first %d are scored", path, len(rows), len(sequence))
+        rows = rows[: len(sequence)]
+    if _is_otb(sequence, "tiger1") and len(rows) == len(sequence) + TIGER1_SKIPPED:
+        rows = rows[TIGER1_SKIPPED:]
     if _is_otb(sequence, "clifbar") and len(rows) == _OTB_CLIFBAR_ROWS < len(sequence):
         _log.warning("%s covers %d of %d frames; only those are scored", path, len(rows), len(sequence))
     elif len(rows) != len(sequence):

@@ -1,5 +1,6 @@
 """Choose sequences and a protocol, and score a folder of results."""
 
+import logging
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -12,18 +13,41 @@ from .protocols import PROCEDURES
 from .records import TRACKED, Protocol, Score
 from .result_files import read_results
 
+_log = logging.getLogger(__name__)
+
+
+def matches(name: str, patterns: list[str]) -> bool:
+    """Whether the name is among these names or wildcards; with none given, any is."""
+    return any(name == pattern or fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns or ["*"])
+
 
 def select(sequences: list[Sequence], patterns: list[str]) -> list[Sequence]:
     """Return the sequences that match any of the names or wildcards; with none given, all of them."""
     names: set[str] = set()
     for pattern in patterns or ["*"]:
-        matches = {
-            s.name for s in sequences if s.name == pattern or fnmatchcase(s.name.lower(), pattern.lower())
+        chosen = {
+            s.name for s in sequences if matches(s.name, [pattern]) or matches(_video_name(s), [pattern])
         }
-        if not matches:
+        if not chosen:
             raise ValueError(f"no sequence is named {pattern!r}; the first is {sequences[0].name}")
-        names |= matches
+        names |= chosen
     return [sequence for sequence in sequences if sequence.name in names]
+
+
+def _video_name(sequence: Sequence) -> str:
+    """NAME, of a sequence NAME-ID that is one of a video's several targets."""
+    is_one_of_many = sequence.layout in ("mot", "cvat") and not sequence.people
+    return sequence.name.rpartition("-")[0] if is_one_of_many else sequence.name
+
+
+def with_frames(sequences: list[Sequence]) -> list[Sequence]:
+    """Leave out, with a warning, those whose frames cannot be placed. If that is all of them, raise ValueError."""
+    if not (sound := [sequence for sequence in sequences if not sequence.fault]):
+        raise ValueError(sequences[0].fault)
+    for sequence in sequences:
+        if sequence.fault:
+            _log.warning("left out %s: %s", sequence.name, sequence.fault)
+    return sound
 
 
 def check_starts(sequences: list[Sequence], protocol: Protocol) -> None:
@@ -31,7 +55,7 @@ def check_starts(sequences: list[Sequence], protocol: Protocol) -> None:
     for sequence in sequences:
         if bool(sequence.people) != PROCEDURES[protocol].many_targets:
             raise ValueError(
-                f"{sequence.truth_file} labels many people, so it takes only --protocol multi-target"
+                f"{sequence.truth_file} labels many people; name a --protocol to follow each one alone"
                 if sequence.people
                 else f"{sequence.truth_file} labels one target; multi-target needs MOTChallenge's gt/gt.txt and img1/"
             )

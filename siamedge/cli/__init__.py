@@ -30,6 +30,7 @@ EXTRA_THAT_INSTALLS = {
     **dict.fromkeys(["cv2", "onnxruntime", "openvino"], "cpu"),
     **dict.fromkeys(["tensorrt", "cuda"], "gpu"),
     **dict.fromkeys(["torch", "safetensors", "huggingface_hub", "tomli", "pydantic"], "train"),
+    **dict.fromkeys(["PIL", "pycocotools"], "train"),
     **dict.fromkeys(["matplotlib", "shapely"], "eval"),
 }
 

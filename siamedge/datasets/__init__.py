@@ -1,6 +1,7 @@
 """Read the field's data sets into one form."""
 
-from .layouts import read_dataset
+from .layouts import holds_labels, read_dataset
+from .people import single_targets
 from .sequence import Sequence
 
-__all__ = ["Sequence", "read_dataset"]
+__all__ = ["Sequence", "holds_labels", "read_dataset", "single_targets"]

@@ -1,47 +1,59 @@
-"""Recognize each data set by its folders, and hide its oddities."""
+"""Recognize each data set by its folders, and say what is left out."""
 
-import json
+import logging
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+from siamedge.runtime.video.recording import IMAGE_SUFFIXES, VIDEO_SUFFIXES, list_files
 
-from siamedge.runtime.video.recording import (
-    IMAGE_SUFFIXES,
-    VIDEO_SUFFIXES,
-    list_files,
-    natural_order,
-    read_image,
-)
-
-from .mot import read_people
-from .rows import read_lines, read_rows, to_boxes, to_corners
+from . import uav123
+from .anti_uav import CAMERAS, read_anti_uav
+from .cvat import is_cvat, read_cvat
+from .documents import read_lines
+from .folders import read_folder, read_loose_truth, truth_files_in
+from .otb import read_otb
+from .people import read_mot
+from .pysot import layout_named, read_pysot
 from .sequence import Layout, Sequence
+from .truth import read_truth
+from .walk import some, subfolders
 
-OTB_TIGER1_SKIPPED = 5  # of 354 labeled frames
-# Zero-based first frames of the OTB sequences whose folders hold more frames than were labeled.
-_OTB_PARTS = {"david": 299, "football1": 0, "freeman3": 0, "freeman4": 0, "diving": 0}
-# A part of a UAV123 video starts on the last frame of the part before, or this many frames later at 30 FPS.
-_UAV123_GAPS = {"bird1_2": 522, "bird1_3": 96, "uav1_3": 96}
 _MAX_DEPTH = 3  # LaSOT's sequences lie two folders down
+# Windows hides a known suffix, so people type it twice.
+_TRUTH = re.compile(r"ground[ _-]?truth(\.(txt|csv|tsv))*", re.IGNORECASE)
+_OTB_TRUTH = re.compile(r"ground[ _-]?truth_rect(\.\d+)?(\.(txt|csv|tsv))+", re.IGNORECASE)
+# A folder of NAME.txt, and the folder of NAME/ beside it.
+_PAIRED_FOLDERS: list[tuple[Layout, str, str]] = [
+    ("trackingnet", "anno", "frames"),
+    ("trackingnet", "anno", "zips"),
+    ("visdrone", "annotations", "sequences"),
+    ("visdrone", "initialization", "sequences"),
+]
+
+_Readers = dict[str, Callable[[], Iterable[Sequence]]]  # by the name of a sequence, or of its folder
+
+_log = logging.getLogger(__name__)
 
 
-def read_dataset(root: str | os.PathLike[str]) -> list[Sequence]:
-    """The sequences of a data set's folder, of one sequence's folder, or of a VOT JSON file."""
+def read_dataset(
+    root: str | os.PathLike[str], needed: Callable[[str], bool] = lambda name: True, training: bool = False
+) -> list[Sequence]:
+    """The sequences of a data set's folder, of one sequence's, or of pysot's JSON or CVAT's XML.
+
+    Bad labels raise ValueError, unless their sequence's name is not `needed`. Whatever is left out is logged.
+    Where there is a `testing_set.txt`, only its sequences are read, or for `training` only the others.
+    """
     path = Path(root).expanduser().absolute()
     if not path.exists():
         raise FileNotFoundError(f"{root} does not exist")
-    sequences = list(_find(path, _MAX_DEPTH) if path.is_dir() else _read_vot_json(path))
-    if not sequences and path.is_dir():
-        sequences = list(_read_loose_truth(path))
+    sequences = _read_tree(path, needed, training) if path.is_dir() else _read_file(path)
     if not sequences:
         raise ValueError(
-            f"{root} is not a data set: expected OTB, UAV123, GOT-10k, LaSOT, TrackingNet, VOT or MOTChallenge, "
-            "or folders that each hold a video or images and a groundtruth.txt"
+            f"{root} is not a data set: expected OTB, UAV123, GOT-10k, LaSOT, TrackingNet, VOT, VisDrone-SOT, "
+            "Anti-UAV, MOTChallenge, CVAT's XML, or folders that each hold a video or images and a groundtruth.txt"
         )
     seen: dict[str, Sequence] = {}
     for sequence in sequences:
@@ -50,170 +62,141 @@ def read_dataset(root: str | os.PathLike[str]) -> list[Sequence]:
     return sequences
 
 
-def _find(folder: Path, depth: int) -> Iterator[Sequence]:
-    if (folder / "groundtruth.txt").is_file():
-        yield _read_folder(folder)
-    elif truth_files := sorted(folder.glob("groundtruth_rect*.txt")):
-        yield from _read_otb(folder, truth_files)
-    elif (folder / "gt" / "gt.txt").is_file():
-        yield _read_mot(folder)
-    elif (folder / "data_seq").is_dir():
-        yield from _read_uav123(min((folder / "anno").glob("UAV123*"), default=folder / "anno"))
-    elif folder.parent.name == "anno" and (folder.parent.parent / "data_seq").is_dir():
-        yield from _read_uav123(folder)
-    elif (folder / "anno").is_dir() and any((folder / name).is_dir() for name in ("frames", "zips")):
-        for truth_file in list_files(folder / "anno", {".txt"}):
-            yield _read(truth_file.stem, "trackingnet", truth_file, folder / "frames" / truth_file.stem)
-    elif depth:
+def holds_labels(folder: Path) -> bool:
+    """Whether this very folder, rather than one inside it, is a labeled sequence or data set."""
+    return bool(_readers(folder))
+
+
+def _read_file(path: Path) -> list[Sequence]:
+    if path.suffix.lower() == ".xml":
+        return list(read_cvat(path, _cvat_name(path)))
+    if path.name.lower() in CAMERAS:
+        return list(read_anti_uav([path]))
+    if path.suffix.lower() == ".json":
+        return list(read_pysot(path))
+    return [read_folder(path)] if _TRUTH.fullmatch(path.name) else []
+
+
+def _read_tree(root: Path, needed: Callable[[str], bool], training: bool) -> list[Sequence]:
+    readers, unlabeled = _find(root, _MAX_DEPTH)
+    if not readers:
+        return _in_split(root, _read_without_folders(root), training)
+    if unlabeled:
+        names = some([str(folder.relative_to(root)) for folder in unlabeled])
+        _log.warning(
+            "%s: left out, having no groundtruth.txt or other labels that are known: %s", root, names
+        )
+    sequences: list[Sequence] = []
+    for name, read in readers:
+        try:
+            sequences += list(read())
+        except ValueError as error:
+            if needed(name):
+                raise
+            _log.warning("left out %s: %s", name, error)
+    return _in_split(root, sequences, training)
+
+
+def _find(folder: Path, depth: int) -> tuple[list[tuple[str, Callable[[], Iterable[Sequence]]]], list[Path]]:
+    """The readers of all that is under a folder, and the folders that have none."""
+    readers, unlabeled = list(_readers(folder).items()), []
+    if depth and not readers:
         for child in _children(folder):
-            yield from _find(child, depth - 1)
+            inner_readers, inner_unlabeled = _find(child, depth - 1)
+            readers += inner_readers
+            unlabeled += inner_unlabeled if inner_readers else [child]
+    return readers, unlabeled
+
+
+def _readers(folder: Path) -> _Readers:
+    files = sorted(folder / name for name in os.listdir(folder) if _may_be_labels(name))  # noqa: PTH208 (faster)
+    files = list(filter(Path.is_file, files))
+    if truth_files := [path for path in files if _TRUTH.fullmatch(path.name)]:
+        return {folder.name: lambda: [read_folder(_the_one(truth_files))]}
+    if otb_files := [path for path in files if _OTB_TRUTH.fullmatch(path.name)]:
+        return {folder.name: partial(read_otb, folder, otb_files)}
+    if camera_files := [path for path in files if path.name.lower() in CAMERAS]:
+        return {folder.name: partial(read_anti_uav, camera_files)}
+    if (folder / "gt" / "gt.txt").is_file():
+        return {folder.name: lambda: [read_mot(folder)]}
+    if exports := [path for path in files if path.suffix.lower() == ".xml" and is_cvat(path)]:
+        return {_cvat_name(path): partial(read_cvat, path, _cvat_name(path)) for path in exports}
+    if truth_folder := uav123.truth_folder_of(folder):
+        return _each(truth_folder, uav123.read_uav123)
+    for layout, labels, footage in _PAIRED_FOLDERS:
+        if (folder / labels).is_dir() and (folder / footage).is_dir():
+            frames = folder / footage.replace("zips", "frames")  # where they are to be unpacked
+            return _each(folder / labels, partial(_read_paired, layout, frames))
+    return {}
+
+
+def _may_be_labels(name: str) -> bool:
+    return name.lower().startswith("ground") or (name.lower().endswith((".json", ".xml")) and name[0] != ".")
+
+
+def _each(truth_folder: Path, read: Callable[[Path], Sequence]) -> _Readers:
+    return {path.stem: partial(map, read, [path]) for path in truth_files_in(truth_folder)}
+
+
+def _read_paired(layout: Layout, frames: Path, truth_file: Path) -> Sequence:
+    return read_truth(truth_file.stem, layout, truth_file, frames / truth_file.stem)
+
+
+def _the_one(truth_files: list[Path]) -> Path:
+    usual = [path for path in truth_files if path.name == "groundtruth.txt"]
+    if len(truth_files) > 1 and not usual:
+        names = " and ".join(path.name for path in truth_files)
+        raise ValueError(f"{truth_files[0].parent} holds {names}; name the right one groundtruth.txt")
+    return (usual or truth_files)[0]
+
+
+def _cvat_name(path: Path) -> str:
+    return path.parent.resolve().name if path.stem == "annotations" else path.stem
+
+
+def _names_in(listing: Path) -> list[str]:
+    return list(filter(None, map(str.strip, read_lines(listing)))) if listing.is_file() else []
 
 
 def _children(folder: Path) -> list[Path]:
-    listing = folder / "list.txt"
-    if listing.is_file() and (names := list(filter(None, map(str.strip, read_lines(listing))))):
-        children = [folder / name for name in names]
-        if missing := [child.name for child in children if not child.is_dir()]:
-            raise ValueError(f"{listing} names {missing[0]!r}, which is not a folder beside it")
-        return children
-    children = [path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__"))]
-    return sorted(children, key=natural_order)
+    listing, present = folder / "list.txt", subfolders(folder)
+    if not (children := [folder / name for name in _names_in(listing)]):
+        return present
+    if missing := [child.name for child in children if not child.is_dir()]:
+        raise ValueError(f"{listing} names {missing[0]!r}, which is not a folder beside it")
+    if unlisted := sorted(child.name for child in set(present) - set(children)):
+        _log.warning("left out, as %s does not name them: %s", listing, some(unlisted))
+    return children
 
 
-def _read(name: str, layout: Layout, truth_file: Path, source: Path | None, **fields: Any) -> Sequence:
-    rows = read_rows(truth_file, (4, 8), "x,y,w,h or a polygon's 8 numbers")
-    sequence = _from_rows(name, layout, rows, truth_file, source, **fields)
-    if len(rows) == 1 and layout in ("got10k", "trackingnet") and source and source.is_dir():
-        unlabeled = np.full((max(len(list_files(source, IMAGE_SUFFIXES)) - 1, 0), 4), np.nan)
-        return replace(sequence, boxes=np.vstack([sequence.boxes, unlabeled]), labeled=False)
-    return sequence
+def _read_without_folders(folder: Path) -> list[Sequence]:
+    if listings := [path for path in list_files(folder, {".json"}) if layout_named(path.name)]:
+        if listings[1:]:
+            raise ValueError(f"{folder} holds {some([path.name for path in listings])}; name one of them")
+        return list(read_pysot(listings[0]))
+    if list_files(
+        folder, VIDEO_SUFFIXES | IMAGE_SUFFIXES
+    ):  # any text beside them is a misnamed groundtruth.txt
+        return []
+    return read_loose_truth(folder / "groundtruth" if (folder / "groundtruth").is_dir() else folder)
 
 
-def _from_rows(
-    name: str, layout: Layout, rows: list[list[float]], truth_file: Path, source: Path | None, **fields: Any
-) -> Sequence:
-    polygons = to_corners(rows) if any(len(row) == 8 for row in rows) else None
-    sequence = Sequence(name, layout, to_boxes(rows), truth_file, source, polygons=polygons, **fields)
-    sequence.boxes[:] -= sequence.offset
-    return sequence
-
-
-def _read_folder(folder: Path) -> Sequence:
-    """One sequence of GOT-10k, LaSOT or VOT, or a plain one."""
-    name, truth_file = folder.resolve().name, folder / "groundtruth.txt"
-    if name.startswith("GOT-10k_") or (folder / "cover.label").is_file():
-        sequence = _read(name, "got10k", truth_file, folder, stated_size=_got10k_size(folder))
-        _hide(sequence, folder / "absence.label", when=True)
-        _hide(sequence, folder / "cover.label", when=False)
-    elif (folder / "out_of_view.txt").is_file():
-        sequence = _read(name, "lasot", truth_file, folder / "img")
-        _hide(sequence, folder / "out_of_view.txt", when=True)
-        _hide(sequence, folder / "full_occlusion.txt", when=True)
-    else:
-        sequence = _read(name, "plain", truth_file, _footage(folder))
-        if sequence.polygons is not None or (folder / "color").is_dir() or (folder / "sequence").is_file():
-            return replace(sequence, layout="vot")
-    return sequence
-
-
-def _footage(folder: Path) -> Path:
-    videos = list_files(folder, VIDEO_SUFFIXES)
-    if named := [video for video in videos if video.stem == "video"]:
-        return named[0]
-    for name in ("color", "img", "images", "frames"):
-        if (folder / name).is_dir():
-            return folder / name
-    if len(videos) > 1:
-        raise ValueError(f"{folder} holds several videos; name the labeled one video{videos[0].suffix}")
-    return videos[0] if videos else folder
-
-
-def _hide(sequence: Sequence, flag_file: Path, when: bool) -> None:
-    """Mark the target absent in the frames whose flag is `when`."""
-    if flag_file.is_file():
-        flags = np.concatenate(read_rows(flag_file, range(1, len(sequence) + 1), "one flag for each frame"))
-        if len(flags) != len(sequence):
-            raise ValueError(f"{flag_file} has {len(flags)} flags for {len(sequence)} rows of ground truth")
-        hidden = (flags > 0) == when
-        hidden[0] = False
-        sequence.boxes[hidden] = np.nan
-
-
-def _got10k_size(folder: Path) -> tuple[int, int] | None:
-    meta = folder / "meta_info.ini"
-    size = re.search(r"(?i)resolution\W+(\d+), *(\d+)", " ".join(read_lines(meta))) if meta.exists() else None
-    return (int(size[1]), int(size[2])) if size else None
-
-
-def _read_otb(folder: Path, truth_files: list[Path]) -> Iterator[Sequence]:
-    for truth_file in truth_files:
-        if len(truth_files) == 1 or any(map(str.strip, read_lines(truth_file))):  # Human4's first is empty
-            name = folder.resolve().name + Path(truth_file.stem).suffix.replace(".", "-")
-            yield _otb_sequence(name, truth_file, folder / "img")
-
-
-def _otb_sequence(name: str, truth_file: Path, images: Path | None) -> Sequence:
-    sequence = _read(name, "otb", truth_file, images)
-    if name.lower() == "tiger1":
-        return replace(sequence, boxes=sequence.boxes[-349:], first_frame=OTB_TIGER1_SKIPPED)
-    if name.lower() == "david" and images and images.is_dir() and not (images / "0001.jpg").exists():
-        return sequence  # a copy that was already cut to the labeled frames
-    return replace(sequence, first_frame=_OTB_PARTS.get(name.lower()))
-
-
-def _read_loose_truth(folder: Path) -> Iterator[Sequence]:
-    """VOT's JSON, or OTB's truth with one NAME.txt a sequence, with no images."""
-    if json_files := sorted(folder.glob("VOT*.json")):
-        yield from _read_vot_json(json_files[0])
-    else:
-        truth_folder = folder / "groundtruth" if (folder / "groundtruth").is_dir() else folder
-        if not list_files(folder, VIDEO_SUFFIXES | IMAGE_SUFFIXES):  # else it is a misnamed groundtruth.txt
-            yield from (_otb_sequence(path.stem, path, None) for path in list_files(truth_folder, {".txt"}))
-
-
-def _read_uav123(truth_folder: Path) -> Iterator[Sequence]:
-    ten_fps = "10fps" in truth_folder.name
-    videos = truth_folder.parent.parent / "data_seq" / ("UAV123_10fps" if ten_fps else "UAV123")
-    last_frames: dict[str, int] = {}
-    for truth_file in list_files(truth_folder, {".txt"}):
-        name, source, first = truth_file.stem, videos / truth_file.stem, 0
-        if (part := re.fullmatch(r"(.+)_(\d+)", name)) and not source.is_dir():
-            source, previous = videos / part[1], f"{part[1]}_{int(part[2]) - 1}"
-            if int(part[2]) > 1:
-                if previous not in last_frames:
-                    raise ValueError(f"{truth_file} starts where {previous}.txt ends, and that is missing")
-                first = last_frames[previous] + _UAV123_GAPS.get(name, 0) // (3 if ten_fps else 1)
-        sequence = _read(name, "uav123", truth_file, source, first_frame=first)
-        last_frames[name] = first + len(sequence) - 1
-        yield sequence
-
-
-def _read_mot(folder: Path) -> Sequence:
-    truth_file, source = folder / "gt" / "gt.txt", folder / "img1"
-    images = list_files(source, IMAGE_SUFFIXES) if source.is_dir() else []
-    numbers = [int(image.stem) for image in images if image.stem.isdecimal()]
-    if not images or len(set(numbers)) != len(images):
-        raise ValueError(f"{truth_file} needs images in {source}, one for each frame and named by its number")
-    height, width = read_image(images[0]).shape[:2]
-    people, boxes = read_people(truth_file, numbers, (width, height)), np.full((len(images), 4), np.nan)
-    name = folder.resolve().name
-    return Sequence(name, "mot", boxes, truth_file, source, stated_size=(width, height), people=people)
-
-
-def _read_vot_json(path: Path) -> Iterator[Sequence]:
-    try:
-        for name, video in json.loads(path.read_bytes()).items():
-            if Path(name).name != name:
-                raise ValueError(f"{name!r} cannot be a file's name")
-            size = (int(video["width"]), int(video["height"])) if "width" in video else None
-            images = path.parent / Path(video["img_names"][0]).parent
-            if len(video["gt_rect"]) != len(video["img_names"]):
-                raise ValueError(
-                    f"{name} has {len(video['gt_rect'])} rows for {len(video['img_names'])} images"
-                )
-            sequence = _from_rows(name, "vot", video["gt_rect"], path, images, stated_size=size)
-            if np.isinf(sequence.boxes).any():
-                raise ValueError(f"{name} has an infinite coordinate")
-            yield sequence
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise ValueError(f"{path} is neither a data set's folder nor VOT's JSON ({error})") from None
+def _in_split(root: Path, sequences: list[Sequence], training: bool) -> list[Sequence]:
+    listing = root / "testing_set.txt"
+    if not (tests := set(_names_in(listing))) or not sequences:
+        return sequences
+    kept = [sequence for sequence in sequences if (sequence.name in tests) != training]
+    if not kept:
+        raise ValueError(
+            f"{listing} names {'all' if training else 'none'} of the sequences; move it to use them"
+        )
+    _log.info(
+        "%s: took the %d of %d sequences %s it",
+        listing,
+        len(kept),
+        len(sequences),
+        "not in" if training else "in",
+    )
+    if not training and (missing := sorted(tests - {sequence.name for sequence in kept})):
+        _log.warning("%s names sequences that are missing: %s", listing, some(missing))
+    return kept

@@ -13,6 +13,7 @@ from .rows import read_rows
 _EXPECTED = "frame,id,x,y,w,h, and then MOT16's flag,class,visibility or MOT15's flag,x,y,z"
 _MOT16_COLUMNS = 9
 _PEDESTRIAN = 1
+MAX_CELLS = 20_000_000  # targets times frames; MOT20's busiest sequence has about 4 million
 
 _log = logging.getLogger(__name__)
 
@@ -54,6 +55,10 @@ def read_people(path: Path, frame_numbers: list[int], frame_size: tuple[int, int
         visibility[together] = _estimate_visibility(boxes[together], frame_size)
 
     ids = np.unique(table[counted, 1])
+    try:
+        check_cells(len(ids), len(frame_numbers))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
     kept = np.isin(table[:, 1], ids)
     cells = np.searchsorted(ids, table[kept, 1]), np.searchsorted(frame_numbers, table[kept, 0])
     shape = len(ids), len(frame_numbers)
@@ -63,6 +68,13 @@ def read_people(path: Path, frame_numbers: list[int], frame_size: tuple[int, int
     people.boxes[cells], people.counted[cells] = boxes[kept], counted[kept]
     people.visibility[cells] = visibility[kept]
     return people
+
+
+def check_cells(targets: int, frames: int) -> None:
+    if targets * frames > MAX_CELLS:
+        raise ValueError(
+            f"{targets:,} targets in {frames:,} frames; the limit on their product is {MAX_CELLS:,}"
+        )
 
 
 def share_in_frame(boxes: np.ndarray, frame_size: tuple[int, int]) -> np.ndarray:

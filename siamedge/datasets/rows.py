@@ -3,72 +3,154 @@
 import csv
 import math
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-_SEPARATOR = re.compile(r"\s*,\s*|\s+")
-_HEADER = re.compile(r"\W*x\W+y\W+w(idth)?\W+h(eight)?\W*", re.IGNORECASE)
-_DECIMAL_COMMAS = re.compile(r"(-?\d+(,\d+)?\s+){3}-?\d+(,\d+)?")
+from .documents import read_lines
+
+MAX_ROWS = 2_000_000
 _MAX_VALUE = 1e9
+_MAX_TITLE_LINES = 10
+_SEPARATOR = re.compile(r"\s*,\s*|\s+")
+_DECIMAL_COMMAS = re.compile(r"(-?\d+(,\d+)?\s+){3}-?\d+(,\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?[.,]\d{3}")  # with three digits first, it is too large for pixels
+_UNIT = re.compile(r"[ _]*[(\[]?(px|pixels?)[)\]]?$")
+_HEADINGS = {"left": "x", "top": "y", "width": "w", "height": "h"}
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
+_TRUE, _FALSE = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no"}
 
 
-def read_lines(path: Path) -> list[str]:
-    try:
-        return path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
+class _Line(NamedTuple):
+    number: int
+    text: str
+    cells: list[str]
+    lost: bool = False  # its `found` column says so
 
 
-def read_rows(path: Path, widths: Container[int], expected: str, gaps: bool = False) -> list[list[float]]:
+def read_rows(
+    path: Path, widths: Container[int], expected: str, gaps: bool = False, lost: list[float] | None = None
+) -> list[list[float]]:
     """Rows whose numbers are parted by commas, semicolons, tabs or spaces. An empty field is NaN.
 
-    A row is NaN throughout or nowhere, unless `gaps` are allowed.
+    A row is NaN throughout or nowhere, unless `gaps` are allowed. `lost` replaces rows whose `found` is 0.
     """
+    lines = _data_lines(path)
+    if not lines:
+        raise ValueError(f"{path} is empty; expected {expected} on each line")
+    thousands = "" if gaps else _thousands_mark(path, lines)
     rows: list[list[float]] = []
-    for number, raw_line in _data_lines(path):
-        line = raw_line.replace('"', "").strip()
-        fields = line.replace(",", ".").split(";") if ";" in line else _SEPARATOR.split(line)
-        if not fields[-1] and (len(fields) not in widths or (fields[0] and not gaps)):  # a trailing separator
-            fields.pop()
+    for number, text, cells, is_lost in lines:
+        if not cells[-1] and (len(cells) not in widths or (cells[0] and not gaps)):  # a trailing separator
+            cells = cells[:-1]
         try:
-            row = [float(field.strip() or "nan") for field in fields]
+            row = [_number(cell, thousands) for cell in cells]
         except ValueError:
             row = []
-        ambiguous = len(row) > 4 and _DECIMAL_COMMAS.fullmatch(line)
+        ambiguous = len(row) > 4 and _DECIMAL_COMMAS.fullmatch(text)
         is_sound = gaps or sum(map(abs, row)) < _MAX_VALUE or all(map(math.isnan, row))
         if len(row) not in widths or ambiguous or not is_sound:
             advice = "; write decimals with a point" if ambiguous else ""
-            raise ValueError(f"{path}, line {number}: expected {expected}; found {line[:80]!r}{advice}")
-        rows.append(row)
-    if not rows:
-        raise ValueError(f"{path} is empty; expected {expected} on each line")
+            raise ValueError(f"{path}, line {number}: expected {expected}; found {text[:80]!r}{advice}")
+        rows.append(lost if is_lost and lost else row)
     return rows
 
 
-def _data_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Numbered lines without the header, cut down to its x, y, w and h if it names other columns too."""
-    numbered = enumerate(map(str.strip, read_lines(path)), 1)
-    lines = [(number, line) for number, line in numbered if line and not line.startswith(("#", "sep="))]
-    header = lines[0][1] if lines else ""
-    delimiter = next((mark for mark in ";\t," if mark in header), " ")
-    names = [{"width": "w", "height": "h"}.get(name, name) for name in _cells(header.lower(), delimiter)]
-    if _HEADER.fullmatch(header):
-        yield from lines[1:]
-    elif all(names.count(name) == 1 for name in "xywh"):
-        columns = [names.index(name) for name in "xywh"]
-        for number, line in lines[1:]:
-            cells = _cells(line, delimiter)
-            if not max(columns) < len(cells) <= len(names):
-                raise ValueError(f"{path}, line {number}: {len(cells)} cells under {len(names)} headings")
-            yield number, delimiter.join(cells[column] for column in columns)
-    else:
-        yield from lines
+def _number(cell: str, thousands: str) -> float:
+    if cell.lower() in _MISSING:
+        return math.nan
+    if thousands and thousands in cell:
+        if not re.fullmatch(rf"-?\d{{1,3}}(\{thousands}\d{{3}})+([.,]\d+)?", cell):
+            raise ValueError(cell)
+        cell = cell.replace(thousands, "")
+    return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+def _thousands_mark(path: Path, lines: list[_Line]) -> str:
+    """The mark that groups thousands, if any. Only a spreadsheet writes one, and then with these separators."""
+    marked = [
+        (line.number, cell)
+        for line in lines
+        if ";" in line.text or "\t" in line.text or '"' in line.text
+        for cell in line.cells
+        if "." in cell or "," in cell
+    ]
+    doubtful = [(number, cell) for number, cell in marked if _MAYBE_THOUSANDS.fullmatch(cell)]
+    decimal = {max(".,", key=cell.rfind) for _, cell in marked if not _MAYBE_THOUSANDS.fullmatch(cell)}
+    if doubtful and not decimal:
+        number, cell = doubtful[0]
+        raise ValueError(
+            f"{path}, line {number}: {cell} may be a decimal or {re.sub('[.,]', '', cell)}; save the file "
+            "without thousands separators, or with commas between the numbers"
+        )
+    return {".": ",", ",": "."}[decimal.pop()] if len(decimal) == 1 else ""
+
+
+def _data_lines(path: Path) -> list[_Line]:
+    """The lines below any title and header, cut down to x, y, w and h if the header names other columns too."""
+    texts = read_lines(path)
+    if len(texts) > MAX_ROWS:
+        raise ValueError(f"{path} has {len(texts):,} lines; the limit is {MAX_ROWS:,}")
+    lines = [
+        (number, text)
+        for number, text in enumerate(texts, 1)
+        if text.strip() and not re.match(r"\s*(#(?!N/A)|sep=)", text)
+    ]
+    for index, (_, text) in enumerate(lines[:_MAX_TITLE_LINES]):
+        delimiter = next((mark for mark in ";\t,|" if mark in text), " ")
+        names = [_heading(cell) for cell in _cells(text, delimiter)]
+        if names == ["", "0", "1", "2", "3"]:  # pandas' index and unnamed columns
+            names = ["", *"xywh"]
+        if all(names.count(name) == 1 for name in "xywh"):
+            lines = lines[index + 1 :]
+            if names == list("xywh") and not any(delimiter in text for _, text in lines):
+                break
+            return _under_header(path, lines, names, delimiter)
+        if re.fullmatch(r"[-+\d.,;\s\"]*\d[-+\d.,;\s\"]*", text):  # numbers, so no title
+            break
+    return [_Line(number, text.strip(), _split(text.strip())) for number, text in lines]
+
+
+def _heading(cell: str) -> str:
+    name = re.sub(r"^(bb|bbox|box)[ _]", "", _UNIT.sub("", cell.lower()))
+    return _HEADINGS.get(name, name)
+
+
+def _under_header(path: Path, lines: list[tuple[int, str]], names: list[str], delimiter: str) -> list[_Line]:
+    kept, last_frame, ids = [], -1, set()
+    for number, text in lines:
+        cells = _cells(text, delimiter)
+        if not max(map(names.index, "xywh")) < len(cells) or any(cells[len(names) :]):
+            raise ValueError(f"{path}, line {number}: {len(cells)} cells under {len(names)} headings")
+        row = dict(zip(names, cells, strict=False))
+        if (frame := row.get("frame", "")).isdecimal():
+            ids.add(row.get("id"))
+            if int(frame) <= last_frame:
+                cause = "it holds several targets: keep one id" if len(ids) > 1 else "sort it by frame"
+                raise ValueError(f"{path}, line {number}: frame {frame} follows {last_frame}; {cause}")
+            last_frame = int(frame)
+        if (found := row.get("found", "").lower()) and found not in _TRUE | _FALSE:
+            raise ValueError(f"{path}, line {number}: `found` must be 0 or 1; found {found[:80]!r}")
+        kept.append(_Line(number, text.strip(), [row[name] for name in "xywh"], found in _FALSE))
+    return kept
+
+
+def _split(text: str) -> list[str]:
+    if ";" in text:
+        return _cells(text, ";")
+    if '"' in text and len(cells := _cells(text, "\t" if "\t" in text else ",")) > 1:
+        return cells
+    return _SEPARATOR.split(text.replace('"', ""))
+
+
+def _cells(text: str, delimiter: str) -> list[str]:
+    text = text.strip() if delimiter == " " else text
+    try:
+        return [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))]
+    except csv.Error:  # an overlong cell, which is then refused by its line
+        return [text]
 
 
 def to_corners(rows: list[list[float]]) -> np.ndarray:

@@ -18,6 +18,23 @@ _NAMED_KEYS = 4  # of each kind, in an error
 _AUTHORS_HABITS = {"whole_pixels": True}
 
 
+class _Ignored:
+    """Stands in for the NumPy values in a training snapshot's optimizer, so that none of NumPy's code runs."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, _: object) -> None:
+        pass
+
+
+_NUMPY_VALUES = [
+    "numpy.dtype",
+    "numpy.ndarray",
+    *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("scalar", "_reconstruct")),
+]
+
+
 class PublishedNetwork(NamedTuple):
     """One published network, and the settings that its authors track with."""
 
@@ -137,7 +154,8 @@ def _read_weights(path: Path) -> dict[str, Tensor]:
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of pickle protocols and TorchScript, ahead of the error itself
         try:
-            content = torch.load(file, "cpu", weights_only=True)
+            with torch.serialization.safe_globals([(_Ignored, name) for name in _NUMPY_VALUES]):
+                content = torch.load(file, "cpu", weights_only=True)
         except Exception as error:  # a damaged pickle can raise nearly anything
             if call := re.search(r"GLOBAL (\w\S+)", str(error)):
                 raise ValueError(f"{path} is refused: loading it would run code ({call[1]})") from None

@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 from tqdm import tqdm
 
 from siamedge import Tracker
-from siamedge.datasets import Sequence, read_dataset
+from siamedge.datasets import Sequence, read_dataset, single_targets
 from siamedge.files import contents_digest
 from siamedge.models.checkpoint import BUNDLED_CHECKPOINT, load_checkpoint
 from siamedge.models.families import build_network
@@ -71,7 +71,7 @@ def train(recipe: Recipe, out: Path, workers: int | None = None, overwrite: bool
         leader = rank == 0
         start = _starting_checkpoint(recipe)
         folder = RunFolder(out, {**asdict(recipe), "processes": processes}, filter(None, [start]), overwrite)
-        validation = [sequence for path in recipe.validation for sequence in read_dataset(Path(path))]
+        validation = single_targets([one for path in recipe.validation for one in read_dataset(Path(path))])
         network = _starting_network(recipe).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         optimizer, progress = make_optimizer(network, recipe.schedule), Progress()
         with one_process_a_machine_first():

@@ -1,32 +1,40 @@
 """A recipe: the TOML file that describes one training run."""
 
+import logging
 from dataclasses import field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import tomli
-from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import ConfigDict, Field, PositiveFloat, ValidationError
 from pydantic.dataclasses import dataclass
 
-from siamedge.runtime.config import migrate
+from siamedge.datasets.documents import read_text
+from siamedge.runtime.config import OLD_NAMES, TrackerConfig, migrate
 from siamedge.runtime.video.live import check_local
 
 from .data.pairs import AugmentConfig
 from .data.sources import Source
 
 SHIPPED_RECIPES = Path(__file__).parent / "recipes"
-_STRICT = ConfigDict(extra="forbid", hide_input_in_errors=True)  # a path may be a URL with a password
+# Inputs are hidden, since a path may be a URL with a password.
+_STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+# Each is far above any use. Past them, a run would only exhaust the memory.
+_NETWORK_LIMITS = {"cascade": 16, "tower": 16, "width": 1024, "embedding": 1024, "search_size": 1024}
+_MAX_RECIPE_MB = 1
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, config=_STRICT)
 class Schedule:
     optimizer: Literal["adamw", "sgd"] = "adamw"
     lr: PositiveFloat = 4e-3
-    backbone_share: float = 0.25  # of `lr`
+    backbone_share: Annotated[float, Field(ge=0)] = 0.25  # of `lr`
     final_share: Annotated[float, Field(gt=0, le=1)] = 0.002  # of `lr`, at the end
     decay: Literal["linear", "exponential"] = "linear"
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03  # share of the run
-    weight_decay: float = 0.02
+    weight_decay: Annotated[float, Field(ge=0)] = 0.02
     frozen: list[str] = field(default_factory=list)  # glob patterns of parameters that do not learn
 
 
@@ -34,14 +42,14 @@ class Schedule:
 class Recipe:
     sources: list[Source] = field(default_factory=list)
     validation: list[str] = field(default_factory=list)  # video sets to track, to choose the best checkpoint
-    validation_frames: PositiveInt = 300  # of each sequence
+    validation_frames: Annotated[int, Field(gt=0, le=10**6)] = 300  # of each sequence
     family: str = "anchorfree"
     start: str = "imagenet"  # or "random", "bundled" or a checkpoint's path
     distilled: list[str] = field(default_factory=list)  # glob patterns of modules that imitate the start's
-    pairs: PositiveInt = 100_000
-    batch: PositiveInt = 32  # pairs in each process
-    validations: PositiveInt = 10
-    seed: int = 0
+    pairs: Annotated[int, Field(gt=0, le=10**10)] = 100_000
+    batch: Annotated[int, Field(gt=0, le=4096)] = 32  # pairs in each process
+    validations: Annotated[int, Field(gt=0, le=10_000)] = 10
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     network: dict[str, Any] = field(default_factory=dict)  # the family's options
     tracking: dict[str, Any] = field(
         default_factory=dict
@@ -55,8 +63,10 @@ class Recipe:
             check_local(source.labels)
         for name in (*self.validation, self.start):
             check_local(name)
-        if any(source.weight <= 0 for source in self.sources):
-            raise ValueError("a source's `weight` must be above 0")
+        for name, limit in _NETWORK_LIMITS.items():
+            if not isinstance(value := self.network.get(name, 0), int) or not 0 <= value <= limit:
+                raise ValueError(f"`network.{name}` must be a whole number up to {limit}; received {value!r}")
+        TrackerConfig(**self.tracking)
 
 
 def read_recipe(name: str, **changes: Any) -> Recipe:
@@ -82,6 +92,19 @@ def _migrated(table: dict[str, Any]) -> dict[str, Any]:
     return {key: migrate(value) if isinstance(value, dict) else value for key, value in table.items()}
 
 
+def _check_retired(tracking: object, origin: str) -> None:
+    """Migration drops these settings, and would drop a wrong value with them."""
+    for name, value in tracking.items() if isinstance(tracking, dict) else ():
+        if OLD_NAMES.get(name, name) is None:
+            if name.endswith(("_below", "_above")) and not (
+                isinstance(value, int | float) and 0 <= value <= 1
+            ):
+                raise ValueError(
+                    f"`tracking.{name}` is a score from 0 to 1, and is retired; received {value!r}"
+                )
+            _log.warning("%s: `tracking.%s` is retired, and has no effect", origin, name)
+
+
 def _read_table(name: str, folder: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     """A recipe's keys over those of the one that it `extends`. Tables merge, unless empty; lists are replaced."""
     check_local(name)
@@ -92,7 +115,9 @@ def _read_table(name: str, folder: Path, children: tuple[Path, ...]) -> dict[str
     if path in children:
         raise ValueError(f"{name} extends itself")
     try:
-        own = _migrated(tomli.loads(path.read_text(encoding="utf-8-sig")))
+        own = tomli.loads(read_text(path, _MAX_RECIPE_MB))
+        _check_retired(own.get("tracking"), name)
+        own = _migrated(own)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
     table = _read_table(str(own.pop("extends")), path.parent, (*children, path)) if "extends" in own else {}

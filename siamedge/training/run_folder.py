@@ -1,6 +1,7 @@
 """The folder of a training run: whether the run there may go on, and the writing of its files."""
 
 import hashlib
+import io
 import json
 import logging
 from collections.abc import Iterable
@@ -17,6 +18,7 @@ from siamedge.models.network import SiameseNetwork
 from siamedge.outputs import Outputs
 from siamedge.runtime.config import migrate
 
+from .disk import naming_full_disk
 from .recipe import to_recipe
 
 BEST, LAST, STATE, HISTORY = "best.safetensors", "last.safetensors", "resume.pt", "history.json"
@@ -66,12 +68,13 @@ class RunFolder:
             name: file_digest(self.path / name) for name in (BEST, HISTORY) if (self.path / name).is_file()
         }
         files[LAST] = hashlib.sha256(last).hexdigest()
-        with self._outputs.writing(self.path / STATE) as scratch:
-            torch.save({"run": self._run, "ingredients": self._ingredients, "files": files, **state}, scratch)
+        packed = io.BytesIO()  # torch's own error on a full disk does not say so
+        torch.save({"run": self._run, "ingredients": self._ingredients, "files": files, **state}, packed)
+        self._write(STATE, packed.getvalue())
         self._write(LAST, last)
 
     def _write(self, name: str, content: bytes) -> None:
-        with self._outputs.writing(self.path / name) as scratch:
+        with naming_full_disk(self.path), self._outputs.writing(self.path / name) as scratch:
             scratch.write_bytes(content)
 
     def _give_up(self, reason: str) -> None:

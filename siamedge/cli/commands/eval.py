@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     folder: dict[str, Any] = {"type": options.path, "metavar": "DIR"}
-    parser.add_argument("dataset", type=options.path, help="a data set, one sequence's folder, or VOT's JSON")
+    parser.add_argument(
+        "dataset", type=options.path, help="a data set, a sequence, pysot's JSON or CVAT's XML"
+    )
     parser.add_argument("--model", **several, **folder, help="models to run (default: the bundled one)")
     parser.add_argument("--results", **several, **folder, help="score these trackers' result files")
     parser.add_argument("--peers", **folder, help="also run OpenCV's trackers whose model files are in here")
@@ -60,7 +62,7 @@ def run(arguments: argparse.Namespace) -> None:
     from siamedge.benchmarks.evaluation.receipts import Experiment
     from siamedge.benchmarks.evaluation.result_files import submission_path, write_submission
     from siamedge.benchmarks.trackers import distinct_names
-    from siamedge.datasets import read_dataset
+    from siamedge.datasets import read_dataset, single_targets
     from siamedge.outputs import Outputs
 
     if arguments.plots:
@@ -68,10 +70,14 @@ def run(arguments: argparse.Namespace) -> None:
             write_plots,  # a missing library should stop us before the run
         )
 
-    sequences = read_dataset(arguments.dataset)
+    sequences = read_dataset(arguments.dataset, lambda name: scoring.matches(name, arguments.only))
+    if arguments.protocol not in (None, "multi-target") and not (sequences := single_targets(sequences)):
+        raise ValueError(f"{arguments.dataset} has nobody in plain view to start on")
     if arguments.protocol == "mishaps":  # before --only, which must not change what befalls a sequence
         sequences = with_unrelated(sequences)
     sequences = scoring.select(sequences, arguments.only)
+    if arguments.model or arguments.peers or not arguments.results:
+        sequences = scoring.with_frames(sequences)
     protocol = arguments.protocol or scoring.usual_protocol(sequences)
     scoring.check_starts(sequences, protocol)
     labeled = all(sequence.labeled for sequence in sequences)

@@ -1,26 +1,25 @@
-"""Readers that turn each labeled format into pictures with objects."""
+"""A recipe's data set, and what the readers of its formats share."""
 
-import json
-import math
-import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
-from typing import NamedTuple
-from xml.etree import ElementTree
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 
-from siamedge.datasets import Sequence, read_dataset
+from siamedge.datasets.walk import files_under
 from siamedge.runtime.geometry import Box
-from siamedge.runtime.video import IMAGE_SUFFIXES
+from siamedge.runtime.video import IMAGE_SUFFIXES, read_image
 
-from .silhouette import PERSON_SIZE, person_mask
-
-_MIN_VISIBILITY = 0.6
-_VOC_OUTLINE = (192, 224, 224)  # the BGR color that VOC draws around each instance
+_RANGES = {
+    "weight": (1e-9, 1e9),
+    "max_side": (16, 8192),
+    "frames_per_clip": (1, 10**6),
+    "max_gap": (0, 10**6),
+}
 
 
 @dataclass(frozen=True)
@@ -29,13 +28,42 @@ class Source:
 
     format: str  # a key of READERS
     path: str
-    labels: str = ""  # COCO's JSON file, or the folder of YOLO labels or of masks
+    labels: str = ""  # COCO's JSON file, or the folder of YOLO labels, of VOC's XML or of masks
     weight: float = 1.0
     max_side: int = 640  # px; larger stills are shrunk
     frames_per_clip: int = 64
-    exclude: list[str] = field(default_factory=list)  # names of clips or folders to leave out
-    clips: bool = False  # masks: each folder is one object's video
+    exclude: list[str] = field(default_factory=list)  # names of clips, folders or images to leave out
+    exclude_if_present: list[str] = field(default_factory=list)  # the same, but these need not exist
+    clips: bool = False  # masks: each folder is a video
     max_gap: int = 10_000  # stored frames between a pair's views, where the recipe's limit is too long
+    rows: Literal["auto", "boxes", "outlines"] = "auto"  # yolo: what rows of over five numbers hold
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            if not low <= (value := getattr(self, name)) <= high:
+                span = f"above 0 and up to {high:g}" if name == "weight" else f"from {low} to {high:,}"
+                raise ValueError(f"a source's `{name}` must be {span}; received {value}")
+
+    def excludes(self, *names: str) -> bool:
+        return any(name in self.exclude or name in self.exclude_if_present for name in names)
+
+    def check_exclude(self, known: Iterable[str]) -> None:
+        """A mistyped name would let test footage into training, so it raises ValueError."""
+        names = set(known)
+        if unknown := [name for name in self.exclude if name not in names]:
+            close = "".join(f" (there is {name!r})" for name in get_close_matches(unknown[0], names, 1))
+            raise ValueError(
+                f"`exclude` names {unknown[0]!r}, which is not in {self.path}{close}; "
+                "correct it, or move it to `exclude_if_present`"
+            )
+
+    @property
+    def labels_path(self) -> Path:
+        if not self.labels or not Path(self.labels).exists():
+            raise ValueError(
+                f"the {self.format} source {self.path} needs `labels`; {self.labels!r} is missing"
+            )
+        return Path(self.labels)
 
 
 class Label(NamedTuple):
@@ -43,212 +71,66 @@ class Label(NamedTuple):
     mask: np.ndarray | None = None  # uint8, of the picture's size
 
 
+BROKEN = Label((np.nan,) * 4)  # the store counts these
+
+
 class Picture(NamedTuple):
     pixels: np.ndarray
-    labels: list[Label]
+    labels: Iterable[Label]  # may be lazy, so that a crowd's masks are not all held at once
     clip: str | None = None  # pictures of one clip come in order, and show the same one object
 
 
 Skips = Counter[str]
 
 
-def files_under(folder: Path) -> list[Path]:
-    """Return all files under a folder, sorted. Links are followed, since splits are often made of them."""
-    return sorted(
-        Path(place, name) for place, _, names in os.walk(folder, followlinks=True) for name in names
-    )
+def names_of(path: Path) -> tuple[str, ...]:
+    """What `exclude` may call the image at this relative path."""
+    return *path.parts, path.stem, path.as_posix(), *(folder.as_posix() for folder in path.parents[:-1])
 
 
-def _images(source: Source, folder: Path) -> list[Path]:
-    paths = (path for path in files_under(folder) if path.suffix.lower() in IMAGE_SUFFIXES)
-    return [path for path in paths if not set(path.relative_to(folder).parts) & set(source.exclude)]
+def images_under(folder: Path) -> list[Path]:
+    """The images' paths, relative to the folder."""
+    return [path.relative_to(folder) for path in files_under(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
 
 
-def _load(
-    path: Path, skips: Skips, flags: int = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
-) -> np.ndarray | None:
-    pixels = cv2.imread(str(path), flags) if path.is_file() else None
-    if pixels is None:
-        skips["unreadable images"] += 1
+def without_excluded(source: Source, names: list[Path], skips: Skips) -> list[Path]:
+    if not source.exclude and not source.exclude_if_present:
+        return names
+    source.check_exclude(part for name in names for part in names_of(name))
+    kept = [name for name in names if not source.excludes(*names_of(name))]
+    skips["excluded images"] += len(names) - len(kept)
+    return kept
+
+
+def count_strays(folder: Path, suffix: str, images: list[Path], skips: Skips) -> None:
+    """Count the label files under a folder that belong to none of these images."""
+    due = {image.with_suffix(suffix) for image in images} | {Path("classes.txt")}
+    present = (path.relative_to(folder) for path in files_under(folder) if path.suffix.lower() == suffix)
+    skips["label files with no image of their name"] += sum(path not in due for path in present)
+
+
+def load(path: Path, skips: Skips) -> np.ndarray | None:
+    """The image as the tracker would get it, but in one channel if it is gray, which takes less to store."""
+    try:
+        pixels = read_image(path)
+    except (ValueError, OSError) as error:
+        skips["missing images" if isinstance(error, FileNotFoundError) else "unreadable images"] += 1
+        return None
+    if pixels.ndim == 3 and all((part[..., :1] == part).all() for part in (pixels[::16, ::16], pixels)):
+        return pixels[..., 0].copy()
     return pixels
 
 
-def _masked(mask: np.ndarray) -> Label:
+def masked(mask: np.ndarray) -> Label:
     x, y, w, h = cv2.boundingRect(mask)
     return Label((x, y, w, h), mask)
 
 
-def _labels_path(source: Source) -> Path:
-    if not source.labels or not Path(source.labels).exists():
-        raise ValueError(
-            f"the {source.format} source {source.path} needs `labels`; {source.labels!r} is missing"
-        )
-    return Path(source.labels)
-
-
-def read_videos(source: Source, skips: Skips) -> Iterator[Picture]:
-    for sequence in read_dataset(Path(source.path)):
-        if sequence.name in source.exclude:
-            continue
-        if sequence.people:
-            yield from _read_people(sequence, source, skips)
-            continue
-        visible = np.flatnonzero(np.isfinite(sequence.boxes).all(1))
-        skips["empty or broken boxes"] += len(sequence.boxes) - len(visible)
-        spread = np.linspace(0, len(visible) - 1, min(source.frames_per_clip, len(visible)))
-        chosen = set(visible[spread.astype(int)].tolist())
-        if sequence.frame_paths is None:
-            frames = ((index, frame) for index, frame in enumerate(sequence.frames()) if index in chosen)
-        else:
-            loaded = ((index, _load(sequence.frame_paths[index], skips)) for index in sorted(chosen))
-            frames = ((index, frame) for index, frame in loaded if frame is not None)
-        for index, frame in frames:
-            yield Picture(frame, [Label(tuple(sequence.boxes[index]))], sequence.name)
-
-
-def _read_people(sequence: Sequence, source: Source, skips: Skips) -> Iterator[Picture]:
-    """Each of MOTChallenge's pedestrians is one clip, of the frames in which most of them is in view."""
-    people, paths = sequence.people, sequence.frame_paths
-    assert people and paths
-    in_view = people.counted & (people.visibility > _MIN_VISIBILITY)
-    for person, boxes, shown in zip(people.ids, people.boxes, in_view, strict=True):
-        frames = np.flatnonzero(shown)
-        for index in frames[:: math.ceil(len(frames) / source.frames_per_clip) or 1]:
-            if (pixels := _load(paths[index], skips)) is not None:
-                yield Picture(pixels, [Label(tuple(boxes[index]))], f"{sequence.name}/{person}")
-
-
-def read_reid(source: Source, skips: Skips) -> Iterator[Picture]:
-    """Crops of standing people, named as in Market-1501: the identity comes before the first underscore."""
-    for path in _images(source, Path(source.path)):
-        if (pixels := _load(path, skips, cv2.IMREAD_COLOR)) is not None:
-            pixels = cv2.resize(pixels, PERSON_SIZE, interpolation=cv2.INTER_AREA)
-            yield Picture(pixels, [_masked(person_mask(pixels))], path.name.partition("_")[0])
-
-
-def read_masks(source: Source, skips: Skips) -> Iterator[Picture]:
-    root, masks = Path(source.path), _labels_path(source)
-    for path in _images(source, root):
-        pixels = _load(path, skips)
-        mask = _load(masks / path.relative_to(root).with_suffix(".png"), skips, cv2.IMREAD_GRAYSCALE)
-        if pixels is None or mask is None:
-            continue
-        if mask.shape != pixels.shape[:2]:
-            skips["masks of another size than their image"] += 1
-            continue
-        mask = (mask > mask.max() // 2).astype(np.uint8)
-        if not source.clips and mask.any():
-            # A saliency mask may cover several objects; a box around them all would be no object's.
-            _, regions, statistics, _ = cv2.connectedComponentsWithStats(mask)
-            mask = (regions == 1 + statistics[1:, cv2.CC_STAT_AREA].argmax()).astype(np.uint8)
-        yield Picture(pixels, [_masked(mask)], str(path.parent) if source.clips else None)
-
-
-def read_voc(source: Source, skips: Skips) -> Iterator[Picture]:
-    root = Path(source.path)
-    for path in _images(source, root / "JPEGImages"):
-        try:
-            annotation = ElementTree.parse(root / "Annotations" / f"{path.stem}.xml")
-        except (OSError, ElementTree.ParseError):
-            skips["unreadable label files"] += 1
-            continue
-        if (pixels := _load(path, skips)) is None:
-            continue
-        labels = []
-        for node in [*annotation.iter("object"), *annotation.iter("part")]:
-            if node.findtext("difficult", "").strip() == "1":
-                continue
-            corners = [node.findtext(f"bndbox/{name}", "") for name in ("xmin", "ymin", "xmax", "ymax")]
-            left, top, right, bottom = _numbers(corners, 4)
-            # VOC's corners are one-based and inclusive.
-            labels.append(Label((left - 1, top - 1, right - left + 1, bottom - top + 1)))
-        instances_path = root / "SegmentationObject" / f"{path.stem}.png"
-        instances = _load(instances_path, skips, cv2.IMREAD_COLOR) if instances_path.exists() else None
-        if instances is not None and instances.shape[:2] == pixels.shape[:2]:
-            labels = [Label(label.box, _voc_instance(instances, label.box)) for label in labels]
-        yield Picture(pixels, labels)
-
-
-def _voc_instance(instances: np.ndarray, box: Box) -> np.ndarray | None:
-    """The instance whose extent is this box, if there is one."""
-    if not np.isfinite(box).all():
-        return None
-    x, y, w, h = (max(0, int(value)) for value in box)
-    for color in set(map(tuple, instances[y : y + h : 3, x : x + w : 3].reshape(-1, 3).tolist())):
-        if color not in ((0, 0, 0), _VOC_OUTLINE):
-            # The outline takes a pixel or two from the object.
-            mask = cv2.dilate(cv2.inRange(instances, color, color), np.ones((3, 3), np.uint8)) // 255
-            if np.abs(np.subtract(cv2.boundingRect(mask), box)).max() < 0.15 * min(w, h) + 3:
-                return mask
-    return None
-
-
-def read_coco(source: Source, skips: Skips) -> Iterator[Picture]:
-    path = _labels_path(source)
+def numbers(values: object, count: int) -> list[float]:
+    """NaNs for anything but a list of `count` numbers, so that the store counts the box as broken."""
     try:
-        index = json.loads(path.read_bytes())
-        annotations = defaultdict(list)
-        for annotation in index["annotations"]:
-            if not int(annotation.get("iscrowd") or 0):
-                annotations[str(annotation["image_id"])].append(annotation)
-        images = [(image["file_name"], annotations[str(image["id"])]) for image in index["images"]]
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{path} is not a COCO annotation file ({type(error).__name__}: {error})") from None
-    for name, objects in images:
-        if not objects or (pixels := _load(Path(source.path) / name, skips)) is None:
-            continue
-        labels = []
-        for annotation in objects:
-            polygons, mask = annotation.get("segmentation"), None
-            if isinstance(polygons, list) and len(polygons) == 1 and len(polygons[0]) >= 6:
-                outline = np.rint(np.array(polygons[0], float).reshape(-1, 2) - 0.5).astype(np.int32)
-                mask = cv2.fillPoly(np.zeros(pixels.shape[:2], np.uint8), [outline], 1)
-            x, y, w, h = _numbers(annotation.get("bbox") or [], 4)
-            labels.append(Label((x, y, w, h), mask))
-        yield Picture(pixels, labels)
-
-
-def read_yolo(source: Source, skips: Skips) -> Iterator[Picture]:
-    root, folder = Path(source.path), _labels_path(source)
-    for path in _images(source, root):
-        label_path = folder / path.relative_to(root).with_suffix(".txt")
-        if not label_path.exists() or (pixels := _load(path, skips)) is None:
-            continue
-        try:
-            lines = label_path.read_text(encoding="utf-8-sig").splitlines()
-        except UnicodeDecodeError:
-            raise ValueError(f"{label_path} is not UTF-8 text; save it as UTF-8") from None
-        rows = [line.split()[1:] for line in lines if line.strip()]
-        yield Picture(pixels, [_yolo_label(row, pixels.shape[:2]) for row in rows])
-
-
-def _yolo_label(row: list[str], shape: tuple[int, ...]) -> Label:
-    """A row after its class: center and size (then perhaps a confidence), or an outline, as shares of the image."""
-    outlined = len(row) >= 6 and len(row) % 2 == 0
-    points = np.reshape(_numbers(row, len(row)) if outlined else _numbers(row[:4], 4), (-1, 2))
-    if not (np.abs(points - 0.5) < 1).all():
-        return Label((np.nan,) * 4)
-    points = points * shape[::-1]
-    if outlined:
-        return _masked(cv2.fillPoly(np.zeros(shape, np.uint8), [np.rint(points - 0.5).astype(np.int32)], 1))
-    (cx, cy), (w, h) = points
-    return Label((cx - w / 2, cy - h / 2, w, h))
-
-
-def _numbers(values: list, count: int) -> list[float]:
-    """NaNs for anything but `count` numbers, so that the store counts the box as broken."""
-    try:
-        return [float(value) for value in values] if len(values) == count else [np.nan] * count
+        if isinstance(values, list) and len(values) == count:
+            return [float(value) for value in values]
     except (ValueError, TypeError):
-        return [np.nan] * count
-
-
-READERS: dict[str, Callable[[Source, Skips], Iterator[Picture]]] = {
-    "video": read_videos,
-    "mot": read_videos,
-    "reid": read_reid,
-    "masks": read_masks,
-    "voc": read_voc,
-    "coco": read_coco,
-    "yolo": read_yolo,
-}
+        pass
+    return [np.nan] * count

@@ -1,9 +1,12 @@
 """A source decoded once into a memory-mapped file, since decoding a JPEG costs more than making a pair."""
 
 import hashlib
+import io
 import json
+import logging
 import math
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -13,14 +16,18 @@ import numpy as np
 from tqdm import tqdm
 
 from siamedge import datasets
+from siamedge.datasets.walk import files_under
 from siamedge.files import atomic_folder, code_digest, file_state
 from siamedge.runtime import frames, video
 from siamedge.runtime.crop import stretch
 from siamedge.runtime.frames import describe_frame
 from siamedge.runtime.model import cache_folder
 
-from . import silhouette, sources
-from .sources import READERS, Label, Skips, Source, files_under
+from ..disk import naming_full_disk
+from . import formats, silhouette, sources
+from .formats import READERS
+from .formats.tracks import sequences_of
+from .sources import Label, Picture, Skips, Source
 
 CUTOUT_SIDE = 64  # px: the square root of a stored cut-out's area
 _LAYOUT_VERSION = 1
@@ -39,6 +46,8 @@ OBJECT = np.dtype(
     ]
 )
 
+_log = logging.getLogger(__name__)
+
 
 class Store:
     def __init__(self, source: Source) -> None:
@@ -48,10 +57,12 @@ class Store:
             raise ValueError(f"the {source.format} source {source.path} is not a folder")
         self.folder = cache_folder() / "pictures" / _fingerprint(source)
         if not self.folder.exists():
-            _build(source, self.folder)
+            with naming_full_disk(self.folder.parent):
+                _build(source, self.folder)
         self.objects: np.ndarray = np.load(self.folder / "objects.npy")
         self.skips: Skips = Counter(json.loads((self.folder / "skips.json").read_bytes()))
         self._pixels: np.ndarray | None = None
+        _log.info("%s: took %d objects; left out %s", source.path, len(self.objects), _listed(self.skips))
 
     def __getstate__(self) -> dict:
         return {**self.__dict__, "_pixels": None}  # worker processes map the file for themselves
@@ -63,20 +74,27 @@ class Store:
         return self._pixels[offset : offset + height * width * channels].reshape(height, width, channels)
 
 
+def _listed(skips: Skips) -> str:
+    return ", ".join(f"{count} {what}" for what, count in (+skips).items()) or "nothing"
+
+
 def _fingerprint(source: Source) -> str:
     """Changes when a setting, any file, or the code that decodes them does."""
     readers = [Path(module.__file__ or "") for module in (sources, silhouette, frames, video.recording)]
-    code = code_digest(Path(__file__), Path(datasets.__file__).parent, *readers)
+    code = code_digest(
+        Path(__file__), *(Path(package.__file__ or "").parent for package in (datasets, formats)), *readers
+    )
     digest = hashlib.sha256(
         repr((_LAYOUT_VERSION, code, cv2.__version__, replace(source, weight=1, max_gap=0))).encode()
     )
     roots = [Path(name).resolve() for name in (source.path, source.labels) if name]
-    if source.format == "video":  # its frames may lie outside the folder, and other files inside it
-        sequences = [each for each in datasets.read_dataset(source.path) if each.name not in source.exclude]
-        digest.update(b"".join(sequence.boxes.tobytes() for sequence in sequences))
-        paths = [path for sequence in sequences for path in sequence.footage_files]
+    if source.format in ("video", "mot"):  # its frames may lie outside the folder, and other files inside it
+        sequences = sequences_of(source, Counter())
+        for sequence in sequences:
+            digest.update(sequence.boxes.tobytes())
+        paths: Iterable[Path] = (path for one in sequences for path in (one.truth_file, *one.footage_files))
     else:
-        paths = [path for root in roots for path in [root, *files_under(root)]]
+        paths = (path for root in roots for path in (files_under(root) if root.is_dir() else [root]))
     for path in filter(Path.is_file, paths):
         digest.update(repr((path, file_state(path))).encode())
     return digest.hexdigest()[:16]
@@ -84,34 +102,45 @@ def _fingerprint(source: Source) -> str:
 
 def _build(source: Source, folder: Path) -> None:
     skips: Skips = Counter()
-    rows: list[tuple] = []
-    tracks: dict[object, int] = {}
+    rows, count = bytearray(), 0  # packed, since tuples would take several times the memory
+    tracks: dict[str, int] = {}
     with atomic_folder(folder) as scratch, (scratch / "pixels.bin").open("wb") as file:
         pictures = READERS[source.format](source, skips)
         for picture in tqdm(pictures, f"Decoding {Path(source.path).name}", unit=" images", disable=None):
-            labels = [inside for label in picture.labels if (inside := _clipped(label, picture.pixels.shape))]
-            skips["empty or broken boxes"] += len(picture.labels) - len(labels)
-            if not labels:
-                continue
-            try:
-                pixels = _eight_bit(picture.pixels)
-            except ValueError:
-                skips["images of a size or depth that cannot be tracked"] += 1
-                continue
-            kept, origin, scale = _shrink(pixels, labels[0] if picture.clip else None, source.max_side)
-            image = _append(file, kept)
-            for (x, y, w, h), mask in labels:
-                box = np.array([x - origin[0], y - origin[1], w, h]) * np.tile(scale, 2)
-                track = tracks.setdefault(picture.clip or len(rows), len(tracks))
-                cutout = None if mask is None else _cut_out(pixels, mask)
-                if cutout is None:
-                    rows.append((image, box, (0, (0, 0, 0)), 0, track))
-                else:
-                    rows.append((image, box, _append(file, cutout), looks(cutout), track))
+            for row in _store_picture(file, picture, source.max_side, skips):
+                track = tracks.setdefault(picture.clip, count) if picture.clip else count
+                count += track == count
+                rows += np.array((*row, track), OBJECT).tobytes()
         if not rows:
-            raise ValueError(f"{source.path} has no usable {source.format} labels (skipped: {dict(+skips)})")
-        np.save(scratch / "objects.npy", np.array(rows, OBJECT))
+            raise ValueError(f"{source.path} has no usable {source.format} labels; left out {_listed(skips)}")
+        objects, packed = np.frombuffer(rows, OBJECT), io.BytesIO()
+        # A video's objects come interleaved, and the pool needs each track's rows together.
+        np.save(packed, objects[np.argsort(objects["track"], kind="stable")])
+        (scratch / "objects.npy").write_bytes(packed.getbuffer())  # NumPy's own error hides a full disk
         (scratch / "skips.json").write_text(json.dumps(+skips), encoding="utf-8")
+
+
+def _store_picture(file: BinaryIO, picture: Picture, max_side: int, skips: Skips) -> Iterator[tuple]:
+    """Append the picture and its cut-outs. Yields a row of `OBJECT`, less its track, for each usable label."""
+    try:
+        pixels = _eight_bit(picture.pixels)
+    except ValueError:
+        skips["images of a size or depth that cannot be tracked"] += 1
+        return
+    image = None
+    for given in picture.labels:
+        if not (label := _clipped(given, pixels.shape)):
+            skips["empty or broken boxes"] += 1
+            continue
+        if image is None:
+            kept, origin, scale = _shrink(pixels, label if picture.clip else None, max_side)
+            image = _append(file, kept)
+        box = np.subtract(label.box, (*origin, 0, 0)) * np.tile(scale, 2)
+        cutout = None if label.mask is None else _cut_out(pixels, label.mask)
+        if cutout is None:
+            yield image, box, (0, (0, 0, 0)), 0
+        else:
+            yield image, box, _append(file, cutout), looks(cutout)
 
 
 def _clipped(label: Label, shape: tuple[int, ...]) -> Label | None:
@@ -124,8 +153,6 @@ def _clipped(label: Label, shape: tuple[int, ...]) -> Label | None:
 
 def _eight_bit(pixels: np.ndarray) -> np.ndarray:
     """BGR, or one channel for gray pictures. Thermal counts get the levels that the tracker would give them."""
-    if pixels.ndim == 3 and pixels.dtype == np.uint16:
-        pixels = (pixels >> 8).astype(np.uint8)
     if levels := describe_frame(pixels).levels:
         pixels = stretch(pixels, levels)
     return pixels

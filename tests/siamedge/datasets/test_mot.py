@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from siamedge.datasets import read_dataset
+from siamedge.datasets import read_dataset, single_targets
 from tests.video_support.footage import write_mot
 
 BOX = (11, 11, 20, 40)
@@ -46,3 +46,17 @@ def test_images_must_be_named_by_number(tmp_path):
     (write_mot(tmp_path, [(1, 1, *BOX)], 2) / "img1/0002.jpg").rename(tmp_path / "img1/last.jpg")
     with pytest.raises(ValueError, match="named by its number"):
         read_dataset(tmp_path)
+
+
+def test_each_person_is_a_sequence_from_their_first_clear_frame(tmp_path, logs_warning):
+    rows = [(frame, 7, *BOX, 1, 1, seen) for frame, seen in enumerate((0.5, 1, 0.1, 0.5), 1)]
+    with logs_warning("left out 1 people"):
+        (one,) = single_targets(read_dataset(write_mot(tmp_path / "a", [*rows, (1, 8, *BOX, 1, 1, 0.3)], 5)))
+    assert (one.name, [int(path.stem) for path in one.frame_paths]) == ("a-7", [2, 3, 4])
+    np.testing.assert_array_equal(one.boxes[:, 0], [10, np.nan, 10])
+
+
+def test_frames_of_another_size_than_stated_are_refused(tmp_path):
+    (tmp_path / "seqinfo.ini").write_text("[Sequence]\nimWidth=200\nimHeight=120\n")
+    with pytest.raises(ValueError, match=r"200x120, but .* has 100x60"):
+        people(tmp_path, [(1, 1, *BOX)])

@@ -48,3 +48,49 @@ def test_empty_and_utf16_files_are_named(tmp_path):
         read(tmp_path, "\n")
     with pytest.raises(ValueError, match="not UTF-8"):
         read(tmp_path, "1,2,3,4\n", "utf-16")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",x,y,w,h\n0,10.5,20,30,40\n1,,,,\n2,-3,21,31,41\n",
+        ",0,1,2,3\n0,10.5,20,30,40\n1,,,,\n2,-3,21,31,41\n",
+        "Flight 7\n\nLeft (px);Top (px);Width (px);Height (px)\n10,5;20;30;40\nNA;NA;NA;NA\n\u22123;21;31;41\n",
+        "x\ty\tw\th\n10,5\t20\t30\t40\nnan\tnan\tnan\tnan\n-3\t21\t31\t41\n",
+        "frame,time,id,found,score,x,y,w,h\n0,0,0,1,1,10.5,20,30,40\n1,0,0,0,0,5,5,5,5\n2,0,0,1,1,-3,21,31,41\n",
+    ],
+)
+def test_tables_from_other_programs_read_as_clean_ones(tmp_path, text):
+    np.testing.assert_array_equal(read(tmp_path, text), BOXES)
+
+
+@pytest.mark.parametrize("text", ["1.338;500;30;40", "1,338;500;30;40", "1.338\t5\t3\t4", '"1,338",5,3,4'])
+def test_a_mark_that_may_group_thousands_is_refused(tmp_path, text):
+    with pytest.raises(ValueError, match=r"line 1: 1.338 may be a decimal or 1338"):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "x"),
+    [
+        ("1.338;500,5;30;40", 1338),
+        ("1.338,5;500;30;40", 1338.5),
+        ('"1,338.5",500,30,40', 1338.5),
+        ("1.338;500.000;30.000;40.000", 1.338),
+        ("1.338,500,30,40", 1.338),
+    ],
+)
+def test_other_numbers_show_which_mark_is_the_decimal_one(tmp_path, text, x):
+    assert read(tmp_path, text)[0, 0] == x
+
+
+def test_a_table_of_several_targets_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"line 3: .* several targets"):
+        read(tmp_path, "frame,id,x,y,w,h\n0,0,1,2,3,4\n0,1,1,2,3,4\n")
+
+
+def test_an_oversized_file_is_refused_unread(tmp_path):
+    with (tmp_path / "groundtruth.txt").open("wb") as file:
+        file.truncate(65 << 20)
+    with pytest.raises(ValueError, match="limit for such a file is 64 MB"):
+        read_dataset(tmp_path)

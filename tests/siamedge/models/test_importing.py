@@ -141,3 +141,13 @@ def test_a_file_cut_anywhere_is_refused(saved, zipped):
         path.write_bytes(whole[:length])
         with pytest.raises(ValueError, match=r"not a whole PyTorch file|is refused"):
             load_checkpoint(path)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_training_snapshot_with_numpy_values_imports(tmp_path, zipped):
+    weights = seeded_weights("AlexNetV1")
+    optimizer = {"param_groups": [{"lr": np.float64(0.005), "steps": np.arange(3)}]}
+    snapshot = {"epoch": 3, "state_dict": weights, "optimizer": optimizer}
+    torch.save(snapshot, tmp_path / "e3.pth", _use_new_zipfile_serialization=zipped)
+    key = "backbone.conv2.0.weight"
+    assert torch.equal(load_checkpoint(tmp_path / "e3.pth").state_dict()[key], weights[key])

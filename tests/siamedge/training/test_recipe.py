@@ -32,3 +32,21 @@ def test_a_bad_recipe_is_refused(text, cause, tmp_path):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(ValueError, match=cause):
         read_recipe(str(tmp_path / "mine.toml"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "batch = 100000",
+        "validations = 10000000000",
+        "schedule.lr = inf",
+        "network.width = 1000000",
+        "tracking.lost_threshold = 22",
+        "tracking.lost_below = 22",
+        'sources = [{format = "voc", path = ".", frames_per_clip = 0}]',
+    ],
+)
+def test_a_setting_past_its_limit_is_refused_by_name(text, tmp_path):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(ValueError, match=text.split()[-3].split(".")[-1]):
+        read_recipe(str(tmp_path / "mine.toml"))

@@ -69,7 +69,8 @@ def masks(root):
 def test_every_format_gives_the_same_box_and_counts_what_it_skips(root, write):
     store = Store(write(root))
     np.testing.assert_allclose(store.objects["box"], [BOX], atol=1e-3)
-    assert store.skips == {"unreadable images": 1, "empty or broken boxes": 1}
+    own = {coco: {"crowds": 1}, masks: {"lesser regions of binary masks": 1}}.get(write, {})
+    assert store.skips == {"unreadable images": 1, "empty or broken boxes": 1, **own}
     assert (store.pixels(store.objects["cutout"][0]).size > 0) == (write in (coco, outlined_yolo, masks))
 
 
