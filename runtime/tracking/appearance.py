@@ -16,7 +16,7 @@ from .classifier import OnlineClassifier
 
 # A logistic model of "this is the target": weights for the logit of the network's score, the classifier's
 # response and the similarity to the first frame, then the intercept. docs/benchmarks.md has its calibration.
-_SCORE_WEIGHT, _RESPONSE_WEIGHT, _SIMILARITY_WEIGHT, _INTERCEPT = 0.36, 2.0, 1.2, -1.8
+_SCORE_WEIGHT, _RESPONSE_WEIGHT, _SIMILARITY_WEIGHT, _INTERCEPT = 0.44, 1.8, 1.0, -1.7
 _RECOGNIZED = 1.0  # log odds
 _MAX_LOGIT = 3.0  # a score above 0.95 says that the box is exact, and no more about which object it is on
 
@@ -74,7 +74,8 @@ class Appearance:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return all that `restore` needs."""
-        arrays = {"first": self._first, "recent": self._recent, "correction": self._correction}
+        arrays: dict[str, np.ndarray] = {"first": self._first, "recent": self._recent}
+        arrays["correction"] = self._correction
         arrays |= {"fill": np.array(self._fill or ()), "contrast": np.array(self._contrast or 0.0)}
         if self._classifier:
             arrays |= {"anchors": self._classifier.anchors, "equations": self._classifier.recent}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..decoders.base import Candidate
 from ..motion import Warp
+from .states import State
 from .track import Track
 
 _MAX_TRACKS = 16
@@ -22,6 +23,7 @@ class _Distractor:
     vy: float = 0.0
     seen: int = 1  # frames
     unseen: int = 0
+    is_distant: bool = False  # found by the sweep, which passes it only once a round
 
     def predict(self, target: Candidate, ticks: float) -> tuple[float, float]:
         return target.cx + self.x + self.vx * ticks, target.cy + self.y + self.vy * ticks
@@ -33,7 +35,7 @@ class Distractors:
 
     def add(self, distractor: Candidate, target: Candidate) -> None:
         """Remember an object that is known not to be the target."""
-        track = _Distractor(distractor.cx - target.cx, distractor.cy - target.cy, seen=_MAX_UNSEEN)
+        track = _Distractor(distractor.cx - target.cx, distractor.cy - target.cy, seen=2, is_distant=True)
         self._tracks = [*self._tracks[1 - _MAX_TRACKS :], track]
 
     def clear(self) -> None:
@@ -78,7 +80,8 @@ class Distractors:
             else:
                 track.unseen += 1
             track.x, track.y = x - box.cx, y - box.cy
-            if track.unseen <= (_MAX_CROSSING if overlaps else min(_MAX_UNSEEN, track.seen)):
+            patience = _MAX_CROSSING if overlaps else min(_MAX_UNSEEN, track.seen)
+            if track.unseen <= patience or (track.is_distant and target.state is not State.TRACKING):
                 kept.append(track)
         # What comes out of a crossing may be the target. A new look-alike is taken to stand still in the image.
         if may_add and not any(track.unseen > 1 for track in kept):

@@ -12,7 +12,7 @@ from .sweep import sweep
 from .track import inside
 
 # The more places the target could be in, the more evidence a find needs: up to these log odds more.
-_FOLLOWED_PENALTY, FULL_PENALTY = 0.8, 1.2
+_FOLLOWED_PENALTY, FULL_PENALTY = 0.4, 1.2
 _PENALTY_TICKS, _PENALTY_WINDOWS = 20, 1 / 3  # the time, or the distance, at which half of that is due
 _MAX_SPEED = 0.04  # frame widths a tick, beyond one search window
 

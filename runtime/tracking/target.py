@@ -20,6 +20,7 @@ from .track import CERTAIN, Track, inside, sigmoid
 
 _PLACES_IN_DOUBT = 4  # with one more to check a find, such a frame costs at most five normal ones
 _SAME_OBJECT = 0.5  # box sizes between two centers
+_LOOKALIKE_SPEED = 0.03  # box sizes a tick, by which one may have moved since a snapshot
 # In log odds:
 _NOTHING = -1.6  # under this, a window shows nothing like the target
 _ALIKE = 0.0  # above this, an object is the target or a look-alike
@@ -248,9 +249,10 @@ class Target:
         windows = appearance.search_windows(box)
         located = [snapshot.locate_window(window) for window in windows]
         maps, _ = self._backend.search(snapshot.frame, located, [appearance.kernels] * len(windows))
+        reach = 1 + _LOOKALIKE_SPEED * self.search.ticks_missing
         return any(
             before.log_odds > min(find.log_odds, CERTAIN) - _CLEARLY_BETTER
-            and before.box.is_near(box)
+            and box.distance_to(*before.box[:2]) < reach
             and not snapshot.locate(before.box).is_near(snapshot.target)
             for before in appearance.detect(maps, windows, box, centered=True)
         )
