@@ -51,8 +51,10 @@ def test_a_part_imports_only_those_below_it(part):
 
 
 def test_the_runtime_needs_only_numpy_opencv_and_a_backend():
-    libraries = {name for path in files("runtime") for name in imports(path)} - sys.stdlib_module_names
-    assert libraries <= {"numpy", "cv2", "onnxruntime", "openvino", "tensorrt", "tensorrt_rtx", "cuda"}
+    allowed = {"numpy", "cv2", "onnxruntime", "openvino", "tensorrt", "tensorrt_rtx", "cuda"}
+    for path in files("runtime"):
+        readers = {"av", "PIL"} if path.parent.name == "video" else set()
+        assert {*imports(path)} - sys.stdlib_module_names <= allowed | readers, path
 
 
 def test_libraries_that_report_home_are_imported_in_one_place_each():
@@ -75,7 +77,7 @@ def test_a_copy_of_the_runtime_works_inside_another_package(tmp_path):
     shutil.copytree(ROOT / "runtime", tmp_path / "robot" / "vision")
     program = """
 import sys
-sys.modules["runtime"] = sys.modules["siamedge"] = None
+sys.modules["runtime"] = sys.modules["siamedge"] = sys.modules["av"] = sys.modules["PIL"] = None
 import numpy
 from robot.vision import Tracker
 frame = numpy.full((120, 160, 3), 200, "uint8")

@@ -12,9 +12,9 @@ from typing import Any, Literal
 import cv2
 import numpy as np
 
-from .recording import keep_16_bits
-
 _RETRY_SECONDS = 0.5
+_MAX_JITTER = 0.5  # s; a source's clock that falls further behind has stalled or restarted
+_GRAY_16_BIT = {b"Y1\x00\x10", b"\x10\x001Y", b"Y16 "}  # FFmpeg's two byte orders, and V4L2's name
 _DECODER_THREADS = 2  # each one past the first delays the picture by a frame
 _APPSINK = " ! videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1 sync=false"
 # Debian 12's OpenCV 4.6 has GStreamer, but will not open a pipeline that is given a timeout.
@@ -81,16 +81,43 @@ def public_name(source: int | str) -> str:
     return f"{scheme[1]}://{host[0] if host and is_certain else '...'}"
 
 
+def _keep_16_bits(capture: cv2.VideoCapture) -> None:
+    """Stop OpenCV from flattening a thermal source's narrow range of counts to 8 bits."""
+    codes = (int(capture.get(key)) % 2**32 for key in (cv2.CAP_PROP_CODEC_PIXEL_FORMAT, cv2.CAP_PROP_FOURCC))
+    if _GRAY_16_BIT.intersection(code.to_bytes(4, "little") for code in codes):
+        capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)
+
+
+class CaptureClock:
+    """Unix times for live frames: spaced as the source stamped them, and never decreasing or after arrival."""
+
+    def __init__(self) -> None:
+        self._epoch = time.time() - time.monotonic()  # so that setting the system's clock moves nothing
+        self._last: tuple[float, float | None] = (-np.inf, None)
+
+    def place(self, arrival: float, stamp: float | None) -> float:
+        """`arrival` is on the monotonic clock, and `stamp` on the source's, both in seconds."""
+        (before, stamp_before), taken = self._last, arrival
+        if stamp is not None and stamp_before is not None and stamp > stamp_before:
+            stated = before + stamp - stamp_before
+            taken = stated if 0 < arrival - stated < _MAX_JITTER else arrival
+        self._last = taken, stamp
+        return self._epoch + taken
+
+
 class LiveSource:
     """A camera index or device, a URL, or a GStreamer pipeline, drained by a thread so that no frame queues.
 
-    Iterating gives (capture time, frame) until `close`, waiting through drops. The time is `time.time()` at
-    the frame's arrival. A source that cannot be opened at first raises OSError.
+    Iterating gives (capture time, frame) until `close`, waiting through drops. The time is a Unix time
+    that never decreases. A source that cannot be opened at first raises OSError.
     """
 
     def __init__(self, source: int | str, timeout: float = 5.0) -> None:
         self.name = public_name(source)
         self._source, self._kind, self._timeout = source, live_kind(source), timeout
+        self._clock = CaptureClock()
+        # Other sources may have no clock, and FFmpeg then makes stamps up at 25 FPS.
+        self._is_stamped = self._kind == "camera" or str(source).lower().startswith(("rtsp", "rtmp", "srt"))
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._newest: tuple[float, np.ndarray] | None = None
@@ -147,7 +174,7 @@ class LiveSource:
                 text, cv2.CAP_FFMPEG, [*limits, cv2.CAP_PROP_N_THREADS, _DECODER_THREADS]
             )
         if capture.isOpened():
-            keep_16_bits(capture)
+            _keep_16_bits(capture)
             if self._kind == "stream" and not self._is_recording(capture):
                 self._skip_backlog(capture)
             if self._take(capture):
@@ -178,7 +205,9 @@ class LiveSource:
 
     def _take(self, capture: cv2.VideoCapture) -> bool:
         try:
-            grabbed, captured = capture.grab(), time.time()
+            grabbed, arrival = capture.grab(), time.monotonic()
+            stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if self._is_stamped else None
+            captured = self._clock.place(arrival, stamp)
             frame = capture.retrieve()[1] if grabbed else None
         except cv2.error:  # a camera's corrupt JPEG
             frame = None

@@ -1,102 +1,106 @@
-"""Frames from a video file or a folder of images: every one of them, in order."""
+"""Frames from a video file or a folder of images: every sound one, in order, and a count of the rest."""
 
+import logging
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
-VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".wmv", ".flv"}
+from .folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, list_files, list_frames, natural_order, times_in_names
+from .images import DamagedImageError, read_image
 
-_GRAY_16_BIT = {b"Y1\x00\x10", b"\x10\x001Y", b"Y16 "}  # FFmpeg's two byte orders, and V4L2's name
+__all__ = [
+    "IMAGE_SUFFIXES",
+    "VIDEO_SUFFIXES",
+    "NumberedFrame",
+    "Recording",
+    "list_files",
+    "list_frames",
+    "natural_order",
+    "read_frames",
+    "read_image",
+]
 
-
-def natural_order(path: Path) -> list[str | int]:
-    """A sort key that puts 2.jpg before 10.jpg."""
-    parts = re.split(r"([0-9]+)", path.as_posix().casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
-def list_files(folder: Path, suffixes: set[str]) -> list[Path]:
-    """The folder's files of these types in natural order, without hidden ones."""
-    paths = (path for path in folder.iterdir() if path.suffix.lower() in suffixes and path.name[0] != ".")
-    return sorted(paths, key=natural_order)
-
-
-def read_image(path: Path) -> np.ndarray:
-    """Read an image as uint8 BGR, or as uint16 if it is 16-bit gray. Raises ValueError if it is damaged."""
-    encoded = np.fromfile(path, np.uint8)
-    try:
-        image = cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
-    except cv2.error:
-        image = None
-    if image is None:
-        raise ValueError(f"{path} cannot be decoded: it is damaged, or not an image")
-    if image.dtype == np.uint8 and image.ndim == 2:
-        return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)
-    if image.dtype == np.uint16 and image.ndim == 3:
-        return (image >> 8).astype(np.uint8)
-    return image
+_log = logging.getLogger(__name__)
 
 
-def keep_16_bits(capture: cv2.VideoCapture) -> None:
-    """Stop OpenCV from flattening a thermal source's narrow range of counts to 8 bits."""
-    codes = (_code(capture, key) for key in (cv2.CAP_PROP_CODEC_PIXEL_FORMAT, cv2.CAP_PROP_FOURCC))
-    if _GRAY_16_BIT.intersection(codes):
-        capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)
-
-
-def _code(capture: cv2.VideoCapture, key: int) -> bytes:
-    return (int(capture.get(key)) % 2**32).to_bytes(4, "little")
+class NumberedFrame(NamedTuple):
+    number: int  # of frames before it, damaged ones included
+    seconds: float
+    frame: np.ndarray
 
 
 class Recording:
-    """A video file or a folder of images. Iterating gives (seconds from the start, frame)."""
+    """A video file or a folder of images. Iterating gives (seconds from the start, frame).
+
+    Frames that cannot be decoded are skipped, counted in `damaged`, and logged at the end.
+    """
 
     def __init__(self, path: str | os.PathLike[str], folder_fps: float = 30.0) -> None:
         self.path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on ~draft.mp4)
-        self.images = list_files(self.path, IMAGE_SUFFIXES) if self.path.is_dir() else []
-        self.fps = folder_fps
+        self.images = list_frames(self.path) if self.path.is_dir() else []
+        if self.path.suffix.lower() in (".tif", ".tiff") and self.path.is_file():
+            self.images = [self.path]  # FFmpeg would drop the later pages of a stack without a word
+        self._times = times_in_names(self.images)
+        self.fps = 1 / float(np.median(np.diff(self._times))) if self._times else folder_fps
         self.length = len(self.images)  # of a video: what its header claims, or 0
-        if not self.path.is_dir():
-            capture = self._open()
-            self.fps = fps if 0 < (fps := capture.get(cv2.CAP_PROP_FPS)) <= 10_000 else folder_fps
-            self.length = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-            capture.release()
-        elif not self.images:
+        self.is_timed = bool(self._times) or not self.images  # False where `folder_fps` is assumed
+        self.damaged = 0
+        if self.images:
+            return
+        if self.path.is_dir():
             videos = list_files(self.path, VIDEO_SUFFIXES)
             advice = f"; for a video, name its file: {videos[0]}" if videos else ""
             raise ValueError(f"{self.path} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}){advice}")
+        from .video_file import VideoFile  # so that cameras and folders work without PyAV
+
+        self._video = VideoFile(self.path, folder_fps)
+        self.fps, self.length = self._video.fps, self._video.length
 
     def __iter__(self) -> Iterator[tuple[float, np.ndarray]]:
-        if self.images:
-            yield from ((index / self.fps, read_image(path)) for index, path in enumerate(self.images))
-            return
-        capture, seconds = self._open(), None
-        try:
-            while (frame := capture.read()[1]) is not None:
-                stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-                # Raw streams carry no time stamps.
-                seconds = stamp if seconds is None or stamp > seconds else seconds + 1 / self.fps
-                yield seconds, frame
-        finally:
-            capture.release()
-        if seconds is None:
-            raise ValueError(f"{self.path} holds no frame that OpenCV can decode")
+        return ((seconds, frame) for _, seconds, frame in self.numbered())
 
-    def _open(self) -> cv2.VideoCapture:
-        self.path.open("rb").close()  # for the system's own word on a missing or forbidden file
-        # An absolute path cannot be mistaken for a protocol. FFmpeg would play a text file as ANSI art.
-        capture = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG)
-        if not capture.isOpened() or _code(capture, cv2.CAP_PROP_FOURCC) == b"ansi":
-            raise ValueError(f"{self.path} cannot be decoded: it is damaged, or not a video")
-        keep_16_bits(capture)
-        return capture
+    def numbered(self) -> Generator[NumberedFrame, None, None]:
+        """The sound frames, with their places in the recording."""
+        taken, first_damaged = 0, None
+        for number, seconds, frame in self._read_images() if self.images else self._video:
+            if number > taken and first_damaged is None:
+                first_damaged = taken
+            self.damaged, taken = number - taken, taken + 1
+            yield NumberedFrame(number, seconds, frame)
+        if not taken:
+            raise DamagedImageError(self.images[0])
+        total = len(self.images) or self._video.count
+        self.damaged = total - taken
+        if self.damaged:
+            first = taken if first_damaged is None else first_damaged
+            _log.warning(
+                "%s: read %d of %d frames; %d could not be decoded, the first being %s",
+                *(self.path, taken, total, self.damaged),
+                self.images[first].name if self.images else f"frame {first}",
+            )
+
+    def _read_images(self) -> Iterator[tuple[int, float, np.ndarray]]:
+        for number, path in enumerate(self.images):
+            with suppress(DamagedImageError):
+                yield number, self._times[number] if self._times else number / self.fps, read_image(path)
 
 
 def read_frames(path: str | os.PathLike[str]) -> Iterator[np.ndarray]:
-    """Yield the frames of a video file or a folder of images: uint8 BGR, or uint16 for 16-bit gray."""
-    return (frame for _, frame in Recording(path))
+    """Yield the frames of a video file or a folder of images: uint8 BGR, or uint16 for thermal counts.
+
+    The next sound frame, or else the last, stands in for a damaged one, so that labels stay with their frames.
+    """
+    return _without_gaps(Recording(path))
+
+
+def _without_gaps(recording: Recording) -> Iterator[np.ndarray]:
+    given = taken = 0
+    for number, _, frame in recording.numbered():
+        yield from (frame.copy() for _ in range(number - given))
+        yield frame
+        given, taken = number + 1, taken + 1
+    yield from (frame.copy() for _ in range(taken + recording.damaged - given))

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from siamedge.runtime.video.recording import IMAGE_SUFFIXES, list_files, read_frames, read_image
+from siamedge.runtime.video.recording import list_frames, read_frames, read_image
 
 from .mot import People
 
@@ -67,7 +67,7 @@ class Sequence:
             if missing := next((path for path in paths if not path.is_file()), None):
                 raise ValueError(f"{self.truth_file} names {missing}, which is missing")
             return paths
-        paths = list_files(self.source, IMAGE_SUFFIXES)
+        paths = list_frames(self.source)
         if self.first_frame is not None:
             paths = paths[self.first_frame :: self.step][: len(self)]
         self._check_count(len(paths))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import av
 import cv2
 import numpy as np
 
@@ -67,16 +68,15 @@ def files_in_the_way(folder: Path, video_names: Iterable[str]) -> list[Path]:
 
 
 def _write_video(path: Path, stretch: Stretch, frames: Frames, fps: float) -> None:
-    size, codec = frames(stretch.seed).shape[1::-1], cv2.VideoWriter_fourcc(*"mp4v")
-    writer = cv2.VideoWriter(str(path), cv2.CAP_FFMPEG, codec, min(max(round(fps), 1), 1000), size)
-    for index in stretch.frames:
-        writer.write(frames(index))
-    writer.release()
-    try:  # OpenCV reports no failed write
-        is_whole = Recording(path).length == len(stretch.frames)
-    except (ValueError, OSError):
-        is_whole = False
-    if not is_whole:
+    height, width = frames(stretch.seed).shape[:2]
+    try:
+        with av.open(str(path.absolute()), "w") as container:
+            stream = container.add_stream("mpeg4", min(max(round(fps), 1), 1000), {"qmin": "3", "qmax": "3"})
+            stream.codec_context.width, stream.codec_context.height = width, height
+            for index in stretch.frames:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(frames(index), "bgr24")))
+            container.mux(stream.encode(None))
+    except av.FFmpegError as error:
         raise OSError(
-            f"the {size[0]}x{size[1]} video of {path.parent.name} was not written; the disk may be full"
-        )
+            f"the {width}x{height} video of {path.parent.name} was not written: {error.strerror}"
+        ) from None

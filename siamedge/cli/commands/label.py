@@ -121,10 +121,10 @@ def run(arguments: argparse.Namespace) -> None:
 def _label(
     name: str, path: Path, boxes: "list[tuple[int, Box]]", labeler: "Labeler", writer: "DatasetWriter"
 ) -> None:
-    from siamedge.runtime.video.recording import Recording
+    from siamedge.runtime.video.recording import Recording, read_frames
 
     video = Recording(path)
-    frames = (frame for _, frame in video)
+    frames = read_frames(path)
     for number, kept in enumerate(labeler.given(frames, boxes) if boxes else labeler.picked(frames), 1):
         writer.add(f"{name}-{number:03d}", *kept, video)
 

@@ -22,7 +22,7 @@ class TargetResult(NamedTuple):
 
 
 class TrackedFrame(NamedTuple):
-    number: int  # of frames tracked before this one
+    number: int  # of frames before this one: in a recording, or tracked from a live source
     seconds: float  # into a recording, or a live frame's capture time
     frame: np.ndarray
     results: list[TargetResult]

@@ -73,7 +73,10 @@ def track_source(
     stats = TrackStats()
     with ExitStack() as stack:
         stopper = _Stopper(stack)
-        first = next(source.frames)
+        number, seconds, frame = next(source.numbered)
+        first = seconds, frame
+        if number:
+            _log.warning("%s begins with damage, so the boxes are placed on frame %d", source.path, number)
         size = first[1].shape[1], first[1].shape[0]
         window = stack.enter_context(closing(Viewer(size))) if show or not boxes else None
         places: list[Box | tuple[float, float]] = [*boxes]
@@ -81,7 +84,7 @@ def track_source(
             first, place = window.pick(first, iter(()) if source.path else source.frames)
             places = [place]
         began = time.perf_counter()
-        start = TrackedFrame(0, *first, [_start(tracker, first[1], place) for place in places])
+        start = TrackedFrame(number, *first, [_start(tracker, first[1], place) for place in places])
 
         writers: list[CsvOutput | VideoOutput] = []
         outputs = outputs or Outputs("track")
@@ -95,14 +98,12 @@ def track_source(
             writers.append(CsvOutput(csv))
 
         try:
-            for step in itertools.chain([start], _follow(tracker, source, stats)):
+            for step in itertools.chain([start], _follow(tracker, source, start, stats)):
                 stats.frames += 1
                 for writer in writers:
                     writer.write(step)
                 if window and not window.show(draw(step.frame, step.results)):
                     break
-            else:
-                _check_length(source, stats.frames)
         except KeyboardInterrupt:
             stats.interrupted = True
         finally:
@@ -117,25 +118,21 @@ def _start(tracker: MultiTracker, frame: np.ndarray, place: Box | tuple[float, f
     return TargetResult(target_id, True, 1.0, place if len(place) == 4 else tracker.boxes[target_id])
 
 
-def _follow(tracker: MultiTracker, source: VideoSource, stats: TrackStats) -> Iterator[TrackedFrame]:
-    for number, (seconds, frame) in enumerate(source.frames, 1):
+def _follow(
+    tracker: MultiTracker, source: VideoSource, start: TrackedFrame, stats: TrackStats
+) -> Iterator[TrackedFrame]:
+    size = start.frame.shape[1::-1]
+    for count, (place, seconds, frame) in enumerate(source.numbered, 1):
+        number = place if source.path else count  # live frames went by while the box was drawn
+        if frame.shape[1::-1] != size:
+            size = frame.shape[1::-1]
+            _log.warning("from frame %d, frames are %dx%d, and boxes are in those pixels", number, *size)
         began = time.perf_counter()
         try:
-            results = tracker.update(frame)
+            results = tracker.update(frame, time=seconds if source.is_timed else None)
         except ValueError as error:
             raise ValueError(f"frame {number}: {error}") from None
         stats.update_seconds += time.perf_counter() - began
         scores = tracker.scores
         targets = [TargetResult(key, bool(found), scores[key], box) for key, (found, box) in results.items()]
         yield TrackedFrame(number, seconds, frame, targets)
-
-
-def _check_length(source: VideoSource, frames: int) -> None:
-    """Only a warning, since many headers merely estimate their length."""
-    if frames < 0.95 * source.length - 2:
-        _log.warning(
-            "%s ended after %d of the %d frames it claims; it may be cut short",
-            source.path,
-            frames,
-            source.length,
-        )

@@ -4,7 +4,7 @@ import cv2
 import pytest
 
 from siamedge.runtime.video import LiveSource
-from siamedge.runtime.video.live import live_kind, public_name
+from siamedge.runtime.video.live import CaptureClock, live_kind, public_name
 from tests.video_support.footage import number_of, numbered
 from tests.video_support.rtsp import PASSWORD, Camera
 
@@ -112,3 +112,18 @@ def test_a_pipeline_plays_or_says_that_opencv_lacks_gstreamer():
     else:
         with pytest.raises(OSError, match="without GStreamer"):
             LiveSource(pipeline)
+
+
+def test_capture_times_follow_the_source_through_jitter_and_a_restart():
+    clock = CaptureClock()
+    arrivals_and_stamps = [
+        (10, 5),
+        (10.09, 5.04),
+        (10.1, 5.08),
+        (13, 0),
+        (13.03, 0.04),
+        (15, 0.08),
+        (16, None),
+    ]
+    times = [clock.place(*pair) for pair in arrivals_and_stamps]
+    assert [at - times[0] for at in times] == pytest.approx([0, 0.04, 0.08, 3, 3.03, 5, 6], abs=1e-5)

@@ -29,7 +29,7 @@ def test_thermal_images_keep_their_counts_and_other_images_become_bgr(tmp_path):
     thermal, gray, deep_color = read_frames(tmp_path)
     np.testing.assert_array_equal(thermal, COUNTS)
     np.testing.assert_array_equal(gray, np.dstack([COUNTS >> 8] * 3))
-    np.testing.assert_array_equal(deep_color, gray)
+    np.testing.assert_array_equal(deep_color, COUNTS)
 
 
 def test_a_thermal_video_keeps_its_counts(tmp_path):
@@ -51,9 +51,11 @@ def test_what_is_not_a_video_is_named(tmp_path, name, content):
         Recording(tmp_path / name)
 
 
-def test_an_empty_folder_and_a_damaged_image_are_named(tmp_path):
+def test_an_empty_folder_and_a_damaged_image_are_named(tmp_path, caplog):
     with pytest.raises(ValueError, match="holds no images"):
         Recording(tmp_path)
     (write_images(tmp_path, FRAMES) / "0003.jpg").write_bytes(b"")
-    with pytest.raises(ValueError, match=r"0003\.jpg cannot be decoded"), open_source(tmp_path) as source:
-        list(source.frames)
+    with open_source(tmp_path) as source:
+        read = [(number, number_of(frame)) for number, _, frame in source.numbered]
+    assert read == [(number, number) for number in range(12) if number != 2]
+    assert "read 11 of 12 frames; 1 could not be decoded, the first being 0003.jpg" in caplog.text

@@ -11,11 +11,12 @@ import cv2
 import numpy as np
 import pytest
 
-from siamedge import Tracker
+from siamedge import MultiTracker, Tracker
 from siamedge.cli.video.writers import VideoOutput
 from siamedge.datasets.demo import DEMO_BOX, DEMO_CLIP
 from siamedge.runtime.geometry import iou
 from siamedge.runtime.video import Recording, read_frames
+from tests.video_support.encoding import encode, zero_frames
 from tests.video_support.footage import panning, write_images, write_video
 from tests.video_support.rtsp import PASSWORD, Camera
 
@@ -39,10 +40,11 @@ def test_each_box_gets_its_solo_track_and_every_frame_a_row(siamedge, clip, tmp_
     rows = list(csv.DictReader((tmp_path / "a/b.csv").read_text().splitlines()))
     assert [(row["frame"], row["id"]) for row in rows] == [(str(n), key) for n in range(10) for key in "01"]
     assert float(rows[-1]["time"]) == pytest.approx(9 / 25)
-    first, *later = read_frames(clip)
+    (_, first), *later = Recording(clip)
     with Tracker(backend="onnxruntime") as tracker:
         tracker.init(first, BOXES[0])
-        np.testing.assert_allclose(boxes_of(rows[2::2]), [tracker.update(f)[1] for f in later], atol=0.006)
+        solo = [tracker.update(frame, time=seconds)[1] for seconds, frame in later]
+    np.testing.assert_allclose(boxes_of(rows[2::2]), solo, atol=0.006)
     assert len(list(read_frames(tmp_path / "a/c.mp4"))) == 10
 
 
@@ -163,6 +165,28 @@ def test_ctrl_c_cannot_cut_into_closing_the_video(siamedge, clip, tmp_path, monk
     siamedge(*TRACK, clip, "--box", BOX, "--video", "out.mp4")
     assert len(list(read_frames(tmp_path / "out.mp4"))) == 10
     assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_rows_and_the_tracker_get_true_numbers_and_times_past_damage(siamedge, tmp_path, monkeypatch, caplog):
+    path = tmp_path / os.fsdecode(b"caf\xe9.mp4")
+    zero_frames(encode(path, FRAMES[:5], times=[0, 40, 80, 200, 210], options={"g": "1"}), [2])
+    update, times = MultiTracker.update, []
+    monkeypatch.setattr(
+        MultiTracker, "update", lambda self, frame, time: times.append(time) or update(self, frame, time=time)
+    )
+    rows = siamedge(*TRACK, path, "--box", BOX, "--video", path.with_suffix(".mkv")).splitlines()[1:]
+    assert [row[:7] for row in rows] == ["0,0.000", "1,0.040", "3,0.200", "4,0.210"]
+    assert times == pytest.approx([0.04, 0.2, 0.21])
+    assert any("read 4 of 5 frames" in message for message in caplog.messages)
+
+
+def test_boxes_follow_a_change_of_frame_size(siamedge, tmp_path, caplog):
+    parts = [FRAMES[:3], [cv2.resize(frame, None, fx=2, fy=2) for frame in FRAMES[3:6]]]
+    (path := tmp_path / "a.ts").write_bytes(b"".join(encode(path, part).read_bytes() for part in parts))
+    rows = csv.DictReader(siamedge(*TRACK, path, "--box", BOX, "--video", "a.mp4").splitlines())
+    assert iou(boxes_of(rows), [*BOXES[:3], *2 * BOXES[3:6]]).min() > 0.5
+    assert "from frame 3, frames are 480x384" in caplog.text
+    assert [frame.shape for frame in read_frames(tmp_path / "a.mp4")] == [FRAMES[0].shape] * 6
 
 
 def test_a_video_that_was_cut_short_is_pointed_out(siamedge, clip, caplog):
