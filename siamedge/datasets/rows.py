@@ -17,6 +17,8 @@ _MAX_TITLE_LINES = 10
 _SEPARATOR = re.compile(r"\s*,\s*|\s+")
 _DECIMAL_COMMAS = re.compile(r"(-?\d+(,\d+)?\s+){3}-?\d+(,\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?[.,]\d{3}")  # with three digits first, it is too large for pixels
+_COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|sep=)")  # a spreadsheet's #REF! is a bad row, not a comment
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[\u00a0\u202f](?=\d{3})")
 _UNIT = re.compile(r"[ _]*[(\[]?(px|pixels?)[)\]]?$")
 _HEADINGS = {"left": "x", "top": "y", "width": "w", "height": "h"}
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
@@ -65,6 +67,8 @@ def _number(cell: str, thousands: str) -> float:
         if not re.fullmatch(rf"-?\d{{1,3}}(\{thousands}\d{{3}})+([.,]\d+)?", cell):
             raise ValueError(cell)
         cell = cell.replace(thousands, "")
+    if not cell.isascii():
+        cell = _SPACED_THOUSANDS.sub("", cell)
     return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
 
 
@@ -96,7 +100,7 @@ def _data_lines(path: Path) -> list[_Line]:
     lines = [
         (number, text)
         for number, text in enumerate(texts, 1)
-        if text.strip() and not re.match(r"\s*(#(?!N/A)|sep=)", text)
+        if (text.strip() or text.count("\t") >= 3) and not _COMMENT.match(text)  # tabs part empty fields
     ]
     for index, (_, text) in enumerate(lines[:_MAX_TITLE_LINES]):
         delimiter = next((mark for mark in ";\t,|" if mark in text), " ")
@@ -138,6 +142,8 @@ def _under_header(path: Path, lines: list[tuple[int, str]], names: list[str], de
 
 
 def _split(text: str) -> list[str]:
+    if not text:
+        return [""] * 4
     if ";" in text:
         return _cells(text, ";")
     if '"' in text and len(cells := _cells(text, "\t" if "\t" in text else ",")) > 1:

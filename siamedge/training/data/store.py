@@ -80,9 +80,11 @@ def _listed(skips: Skips) -> str:
 
 def _fingerprint(source: Source) -> str:
     """Changes when a setting, any file, or the code that decodes them does."""
-    readers = [Path(module.__file__ or "") for module in (sources, silhouette, frames, video.recording)]
+    readers = [Path(module.__file__ or "") for module in (sources, silhouette, frames)]
     code = code_digest(
-        Path(__file__), *(Path(package.__file__ or "").parent for package in (datasets, formats)), *readers
+        Path(__file__),
+        *(Path(package.__file__ or "").parent for package in (datasets, formats, video)),
+        *readers,
     )
     digest = hashlib.sha256(
         repr((_LAYOUT_VERSION, code, cv2.__version__, replace(source, weight=1, max_gap=0))).encode()

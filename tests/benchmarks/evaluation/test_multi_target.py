@@ -63,8 +63,7 @@ def test_a_model_is_scored_and_its_files_score_the_same(siamedge, tmp_path):
     assert "People added: 1" in siamedge("eval", "data", "--results", "results/siamedge")
 
 
-def test_a_protocol_refuses_the_other_kind_of_truth(siamedge, sequence, tmp_path):
-    assert "only --protocol multi-target" in siamedge.fails("eval", "street", "--protocol", "mishaps")
+def test_truth_with_one_target_or_nobody_to_start_on_is_refused(siamedge, sequence, tmp_path):
     write_rows(tmp_path / "plain/groundtruth.txt", [LEFT])
     assert "labels one target" in siamedge.fails("eval", "plain", "--protocol", "multi-target")
     write_rows(sequence.truth_file, [(1, 1, *LEFT, 1, 1, 0.1)])

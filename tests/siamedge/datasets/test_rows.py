@@ -30,7 +30,7 @@ def test_untidy_files_read_as_clean_ones(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "row", ["1,2,3", "1,2,3,4,5", "1,,3,4", "1,2,inf,4", "1,2,3,a", "1,5\t2,5\t3,0\t4,0"]
+    "row", ["1,2,3", "1,2,3,4,5", "1,,3,4", "1,2,inf,4", "1,2,3,a", "#REF!,2,3,4", "1,5\t2,5\t3,0\t4,0"]
 )
 def test_a_bad_row_is_named_by_its_line(tmp_path, row):
     with pytest.raises(ValueError, match=r"groundtruth\.txt, line 3"):
@@ -54,6 +54,7 @@ def test_empty_and_utf16_files_are_named(tmp_path):
     "text",
     [
         ",x,y,w,h\n0,10.5,20,30,40\n1,,,,\n2,-3,21,31,41\n",
+        "10.5\t20\t30\t40\n\t\t\t\n-3\t21\t31\t41\n",
         ",0,1,2,3\n0,10.5,20,30,40\n1,,,,\n2,-3,21,31,41\n",
         "Flight 7\n\nLeft (px);Top (px);Width (px);Height (px)\n10,5;20;30;40\nNA;NA;NA;NA\n\u22123;21;31;41\n",
         "x\ty\tw\th\n10,5\t20\t30\t40\nnan\tnan\tnan\tnan\n-3\t21\t31\t41\n",
@@ -78,6 +79,7 @@ def test_a_mark_that_may_group_thousands_is_refused(tmp_path, text):
         ('"1,338.5",500,30,40', 1338.5),
         ("1.338;500.000;30.000;40.000", 1.338),
         ("1.338,500,30,40", 1.338),
+        ("1\u00a0338;500;30;40", 1338),
     ],
 )
 def test_other_numbers_show_which_mark_is_the_decimal_one(tmp_path, text, x):
