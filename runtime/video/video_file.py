@@ -2,6 +2,7 @@
 
 import logging
 import stat
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -21,6 +22,7 @@ _MAX_FPS = 10_000  # more is a time base, stated in place of a rate
 _TEXT_CODECS = ("ansi", "bintext", "xbin", "idf")  # FFmpeg would play a text file as a picture of its text
 _PLACEHOLDER_BYTES = 8  # MPEG-4 has packets this small that stand for no frame
 _IN_FLIGHT = 64  # packets; more than a decoder's threads and reordering hold back
+_BREAK_SECONDS = 2
 _MAX_HELD = 8  # frames
 # Before 19, PyAV refuses a file whose tags are not UTF-8 unless told otherwise. Python 3.10 has no later one.
 _LENIENT_TAGS: dict[str, Any] = (
@@ -48,11 +50,13 @@ class VideoFile:
             rates = (stream.codec_context.framerate if is_raw else stream.average_rate, stream.guessed_rate)
             self.fps = next((float(rate) for rate in rates if rate and 0 < rate <= _MAX_FPS), default_fps)
             self.length = stream.frames or max(round((container.duration or 0) / av.time_base * self.fps), 0)
+            self._is_indexed = stream.frames > 0  # then even a destroyed packet is listed
             self.count = 0  # of frames, sound or not, once all have been read
 
     def open(self) -> InputContainer:
         # The whitelist holds for whatever the file refers to, such as the segments of a playlist.
         options = {"protocol_whitelist": "file", "max_pixels": str(MAX_PIXELS), "pattern_type": "none"}
+        options["fflags"] = "+sortdts"  # reads an AVI by its index, so that a lost chunk shifts no later time
         try:
             return av.open(str(self.path.absolute()), options=options, **_LENIENT_TAGS)
         except av.FFmpegError:
@@ -73,9 +77,12 @@ class VideoFile:
             check_size(self.path, frame.width, frame.height)
             convert = convert or Converter(frame)
             concealed += frame.is_corrupt
-            yield *timeline.place(stamp, lost), convert(frame)
+            may_have_hole = not self._is_indexed and (bool(lost) or decoder.is_near_break(stamp))
+            yield *timeline.place(stamp, lost, may_have_hole), convert(frame)
         if convert is None:
-            raise ValueError(f"{self.path} cannot be decoded: it holds no sound frame within the size limits")
+            raise ValueError(
+                f"{self.path} cannot be decoded: its frames are damaged, or over {MAX_PIXELS:,} px"
+            )
         self.count = timeline.number + 1 + decoder.lost_at_end
         notes = [*decoder.notes, *timeline.notes()]
         if concealed:
@@ -105,6 +112,7 @@ class _Decoder:
         self._video = video
         self._waiting: dict[int, float | None] = {}  # the time stamps of packets that have given no frame yet
         self._given_up: set[int] = set()
+        self._breaks: deque[float] = deque(maxlen=_IN_FLIGHT)  # the time stamps of incomplete packets
         self._keyframes = [0]
         self._errors = 0  # since the last frame
         self._last = -np.inf  # the last frame's time stamp
@@ -129,6 +137,10 @@ class _Decoder:
         for item in held:
             yield self._release(*item)
         self.lost_at_end = len(self._take_lost(np.inf))
+
+    def is_near_break(self, stamp: float | None) -> bool:
+        """Whether the container lost data shortly before this frame, or in the packets around it."""
+        return stamp is not None and any(abs(stamp - at) < _BREAK_SECONDS for at in self._breaks)
 
     def _release(self, frame: av.VideoFrame, stamp: float | None) -> _Decoded:
         lost, oldest = self._take_lost(stamp), (frame.pts or 0) - _IN_FLIGHT
@@ -162,6 +174,8 @@ class _Decoder:
             has_stamps = container.format.name != "avi" or not stream.codec_context.has_b_frames
             index = -1
             for index, packet in enumerate(self._packets(container, stream, self.notes)):
+                if packet.is_corrupt and (at := _seconds(packet)) is not None:
+                    self._breaks.append(at)
                 if packet.is_keyframe:
                     self._keyframes = [*self._keyframes[-_IN_FLIGHT - 2 :], index]
                 if not packet.is_discard:  # an edit list hides those
@@ -243,11 +257,11 @@ class _Timeline:
         self._period = 1 / fps
         self._origin: float | None = None
         self._seconds = -self._period
-        self._restarts = 0
+        self._restarts, self._is_steady = 0, True
         self._gaps: list[float] = []
         self.number = -1
 
-    def place(self, stamp: float | None, lost: list[float | None]) -> tuple[int, float]:
+    def place(self, stamp: float | None, lost: list[float | None], may_have_hole: bool) -> tuple[int, float]:
         steps = 1 + len(lost)
         seconds = expected = self._seconds + steps * self._period
         if stamp is not None:
@@ -258,8 +272,13 @@ class _Timeline:
                 self._origin = stamp - expected
                 self._restarts += 1
             seconds = stamp - self._origin
-        if seconds > expected + 0.75 * self._period:
-            self._gaps.append(self._seconds)
+        late = (seconds - expected) / self._period  # frames
+        if late > 0.75 and self._is_steady and may_have_hole:
+            steps += round(late)  # the damage took whole packets, which the times still count
+        else:
+            self._is_steady &= abs(late) < 0.25
+            if late > 0.75:
+                self._gaps.append(self._seconds)
         self.number, self._seconds = self.number + steps, seconds
         return self.number, seconds
 

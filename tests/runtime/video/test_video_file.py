@@ -79,6 +79,22 @@ def test_a_whole_file_gives_every_frame_and_no_warning(
     assert seconds == pytest.approx(np.arange(30) / 25) and not caplog.text
 
 
+@pytest.mark.parametrize(
+    ("name", "codec", "pixels"),
+    [("a.avi", "mjpeg", "yuvj420p"), ("a.mkv", "mjpeg", "yuvj420p"), ("a.ts", "mpeg2video", "yuv420p")],
+)
+def test_damage_to_the_container_shifts_no_later_frame(tmp_path, name, codec, pixels):
+    path = encode(tmp_path / name, list(map(numbered, range(40))), codec, pixels, options={"g": "1"})
+    content = bytearray(path.read_bytes())
+    start, length = len(content) // 2, len(content) // 15
+    content[start : start + length] = bytes(length)
+    path.write_bytes(content)
+    read = list((recording := Recording(path)).numbered())
+    assert recording.damaged == 40 - len(read) > 0
+    assert [(one.number, number_of(one.frame)) for one in read[-5:]] == [(n, n) for n in range(35, 40)]
+    assert read[-1].seconds == pytest.approx(39 / 25)
+
+
 def test_pixels_are_those_of_opencv():
     capture = cv2.VideoCapture(str(DEMO_CLIP))
     assert cv2.absdiff(next(read_frames(DEMO_CLIP)), capture.read()[1]).mean() < 0.5
