@@ -80,8 +80,10 @@ class TrackerConfig:
     momentum: float = 1.0  # share of a fast target's smoothed velocity by which the search is moved ahead
 
     # Losing the target and finding it again; see `tracking.states.next_state`.
-    lost_threshold: float = _setting(0.45, high=1)  # `found` ends under this score; at 0 it never does
-    found_threshold: float = _setting(0.6, high=1)  # and begins again at this one,
+    lost_threshold: float = _setting(
+        0.52, high=1
+    )  # `found` ends under this score; at 0, never for a lone target
+    found_threshold: float = _setting(0.62, high=1)  # and begins again at this one,
     confirm_frames: int = _setting(3, low=1)  # once the find has been followed for this many frames
 
     def __new__(cls, **named: Any) -> "TrackerConfig":

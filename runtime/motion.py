@@ -80,6 +80,16 @@ class Warp:
     def of_resize(cls, before: tuple[int, int], after: tuple[int, int]) -> "Warp":
         return cls(np.diag([after[0] / before[0], after[1] / before[1], 1.0]))
 
+    def then(self, later: "Warp") -> "Warp":
+        """Return both warps as one. It keeps the sign that says what is behind the camera."""
+        matrix = later.matrix @ self.matrix
+        return Warp(matrix / max(np.cbrt(abs(np.linalg.det(matrix))), np.abs(matrix).max() / _FAR))
+
+    def sends_away(self, box: Candidate, distance: float) -> bool:
+        """Whether the box goes behind the camera, or farther than this from the frame's corner."""
+        u, v, depth = (self.matrix @ (box.cx, box.cy, 1)).tolist()
+        return max(abs(u), abs(v)) >= distance * depth
+
     def point(self, x: float, y: float) -> tuple[float, float]:
         u, v, depth = (a * x + b * y + c for a, b, c in self._rows)
         depth = max(depth, 1e-3)  # behind the camera

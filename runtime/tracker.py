@@ -165,9 +165,9 @@ class _Tracking:
 
     def _correct(self, target: Target, frame: Frame, box: Sequence[float]) -> None:
         true_box = Candidate.of(arguments.visible_part(box, frame))
-        target.appearance.correct(frame, true_box)
+        self._backend.check_frame(frame)
         self._resize(frame)
-        target.place(frame, true_box)
+        target.correct(frame, true_box)
 
     def _velocity(self, target: Target) -> tuple[float, float]:
         vx, vy = target.search.path.image_velocity
@@ -189,7 +189,7 @@ class _Tracking:
         self._resize(frame)
         self._clock, targets = clock, list(self._targets.values())
         for target in targets:
-            target.advance(clock, camera)
+            target.advance(frame, clock, camera)
         plans = [target.plan(frame, places.get(key, _NO_HINTS)) for key, target in self._targets.items()]
         learners = [target.appearance for target in targets if target.appearance.staged_template is not None]
         maps, templates = self._backend.search(
@@ -265,17 +265,20 @@ class Tracker(_Tracking):
     @property
     def box(self) -> Box:
         """The present box, as after a click."""
-        return self._target().box
+        with self._lock:
+            return self._target().box
 
     @property
     def score(self) -> float:
         """How likely it is that the last box is on this very target, from 0 to 1."""
-        return self._targets[0].track.score if self._targets else 0.0
+        with self._lock:
+            return self._targets[0].track.score if self._targets else 0.0
 
     @property
     def state(self) -> State:
         """One of "tracking", "tentative" and "lost"."""
-        return self._targets[0].state if self._targets else State.LOST
+        with self._lock:
+            return self._targets[0].state if self._targets else State.LOST
 
     @property
     def velocity(self) -> tuple[float, float]:

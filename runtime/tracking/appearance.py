@@ -72,6 +72,11 @@ class Appearance:
         else:
             self.start(frame, target)
 
+    def remember(self, maps: Sequence[np.ndarray], windows: Sequence[Window], target: Candidate) -> None:
+        """Teach the classifier one more view that is known to be the target's."""
+        if self._classifier and (features := self._decoder.features(maps, windows)):
+            self._classifier.anchor(features, target)
+
     def arrays(self) -> dict[str, np.ndarray]:
         """Return all that `restore` needs."""
         arrays: dict[str, np.ndarray] = {"first": self._first, "recent": self._recent}
@@ -96,6 +101,11 @@ class Appearance:
             self._classifier = OnlineClassifier(
                 arrays["anchors"].reshape(2, *shape), arrays["equations"].reshape(shape)
             )
+
+    def resembles(self, frame: Frame, box: Candidate) -> bool:
+        """Whether the classifier takes what is in a box for the target, however the box frames it."""
+        features = self._classifier and self._decoder.features(*self._search(frame, box))
+        return not (self._classifier and features) or self._classifier.compare(features.at(box))[0] > 0.5
 
     def look(self, frame: Frame, place: Candidate) -> list[Detection]:
         """Search one place now, by itself."""

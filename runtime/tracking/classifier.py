@@ -33,7 +33,7 @@ class OnlineClassifier:
         return min(response, 1.0), max(similarities)
 
     def anchor(self, features: FeatureMap, target: Candidate) -> None:
-        """Learn for good from a box that the caller gave. The first frame's stays too."""
+        """Learn for good from a box that is known to be right. The first frame's stays too."""
         self.anchors = np.stack([self.anchors[0], _normal_equations(features, target)])
         self.recent = (self.recent + 3 * self.anchors[1]) / 4
         self._solve()

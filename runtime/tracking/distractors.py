@@ -54,14 +54,12 @@ class Distractors:
             for track in self._tracks
         )
 
-    def has_crossed(self, candidate: Candidate, others: Sequence[Candidate], ticks: float) -> bool:
-        """Whether, if this were the target, one of the others would be where a merged look-alike should come out."""
-        for track in self._tracks:
-            x, y = track.predict(candidate, ticks)
-            gate = max(0.7 * candidate.distance_to(x, y), _GATE) + 0.3
-            if track.unseen and any(other.distance_to(x, y) < gate for other in others):
-                return True
-        return False
+    def is_crossing(self, target: Candidate) -> bool:
+        """Whether a look-alike has merged with the target, so that the box may be on either."""
+        return any(
+            track.unseen and target.distance_to(*track.predict(target, 0)) < _OVERLAPPING
+            for track in self._tracks
+        )
 
     def update(self, target: Track, candidates: Sequence[Candidate], ticks: float, may_add: bool) -> None:
         """Match the tracks to a frame's other candidates. With `may_add`, those left over start new tracks."""
@@ -80,7 +78,9 @@ class Distractors:
             else:
                 track.unseen += 1
             track.x, track.y = x - box.cx, y - box.cy
-            patience = _MAX_CROSSING if overlaps else min(_MAX_UNSEEN, track.seen)
+            patience = (
+                min(_MAX_CROSSING, _MAX_UNSEEN * track.seen) if overlaps else min(_MAX_UNSEEN, track.seen)
+            )
             if track.unseen <= patience or (track.is_distant and target.state is not State.TRACKING):
                 kept.append(track)
         # What comes out of a crossing may be the target. A new look-alike is taken to stand still in the image.

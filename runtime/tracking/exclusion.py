@@ -11,7 +11,7 @@ from ..geometry import Box, iou
 from .target import Target
 
 _SAME_OBJECT = 0.6  # IoU
-_MATCH = 0.3  # IoU between a detection and a found target
+_MATCH, _SURE_MATCH = 0.3, 0.75  # IoU of a detection with a found target; in between, appearance decides
 
 
 def claims(targets: Sequence[Target]) -> list[Callable[[Candidate], bool]]:
@@ -53,8 +53,18 @@ def assign(frame: Frame, targets: dict[int, Target], boxes: dict[int, Box]) -> d
     pairs: dict[int, int] = {}
     if found and boxes:
         overlaps = iou(np.array([*boxes.values()])[:, None], [target.box for target in found.values()])
-        pairs = _greedy(overlaps, [*boxes], [*found], _MATCH)
-    free, missing = [key for key in boxes if key not in pairs], [key for key in targets if key not in found]
+        rows, columns = [*boxes], [*found]
+        for row, column in np.argwhere((overlaps > _MATCH) & (overlaps < _SURE_MATCH)):
+            if not found[columns[column]].appearance.resembles(frame, Candidate.of(boxes[rows[row]])):
+                overlaps[row, column] = 0
+        pairs = _greedy(overlaps, rows, columns, _MATCH)
+    # A detector may report one object twice.
+    free, taken = [], [*(target.box for target in found.values()), *(boxes[key] for key in pairs)]
+    for key, box in boxes.items():
+        if not taken or iou(box, taken).max() <= _SAME_OBJECT:
+            free.append(key)
+            taken.append(box)
+    missing = [key for key in targets if key not in found]
     if free and missing:
         places = [Candidate.of(boxes[key]) for key in free]
         odds = np.array([targets[key].recognize(frame, places) for key in missing]).T

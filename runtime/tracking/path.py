@@ -4,6 +4,7 @@ from ..decoders.base import Candidate
 from ..motion import Warp
 
 _MEMORY = 0.85  # a frame, of the sums whose ratio is the velocity
+_LONGEST_SAMPLE = 6.0  # ticks: a move over a longer time, as while hidden, counts for no more
 MAX_EXTRAPOLATION = 90.0  # ticks
 
 
@@ -14,6 +15,7 @@ class Path:
         self._anchor, self._age = box, 0.0  # ticks since then
         self._dx = self._dy = self._ticks = 0.0  # fading sums of the target's own moves, and of their times
         self._camera = (0.0, 0.0, 0.0)  # likewise, of the background's
+        self.skips_next = False  # the next move took an unknown time
 
     @property
     def own_velocity(self) -> tuple[float, float]:
@@ -45,9 +47,12 @@ class Path:
 
     def observe(self, box: Candidate) -> None:
         """The target has been followed to this box."""
-        self._dx = _MEMORY * self._dx + box.cx - self._anchor.cx
-        self._dy = _MEMORY * self._dy + box.cy - self._anchor.cy
-        self._ticks = _MEMORY * self._ticks + self._age
+        if not self.skips_next:
+            weight = min(_LONGEST_SAMPLE / self._age, 1) if self._age else 0
+            self._dx = _MEMORY * self._dx + weight * (box.cx - self._anchor.cx)
+            self._dy = _MEMORY * self._dy + weight * (box.cy - self._anchor.cy)
+            self._ticks = _MEMORY * self._ticks + weight * self._age
+        self.skips_next = False
         self.restart(box)
 
     def restart(self, box: Candidate) -> None:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from ..backends.base import Backend
@@ -13,6 +14,7 @@ from ..motion import Warp
 _SIZE = 384  # px
 _INTERVAL = 20  # frames
 _SURROUNDINGS = 4.5  # search windows, across
+_FLAT = 4.0  # gray levels: a picture that varies less is blank, and channels that differ less are equal
 
 
 class Snapshot(NamedTuple):
@@ -26,6 +28,11 @@ class Snapshot(NamedTuple):
 
     def locate_window(self, window: Window) -> Window:
         return Window(*self.locate(Candidate(*window[:4], 0.0))[:4])
+
+    @property
+    def target_now(self) -> Candidate:
+        """Where the target was, in the present frame's px."""
+        return Warp(np.linalg.inv(self.from_frame)).box(self.target)
 
     def shows(self, box: Candidate) -> bool:
         cx, cy, w, h, _ = self.locate(box)
@@ -58,6 +65,20 @@ class Snapshots:
             for snapshot in (self._whole, self._surroundings)
         )
 
+    def lose_color(self, frame: Frame) -> bool:
+        """Turn the snapshots gray if the video has turned gray, as in a camera's night mode. Say whether it has."""
+        if not self._whole or not _has_color(self._whole.frame.pixels[::16, ::16]):
+            return False
+        present = self._backend.crop(frame, frame.whole, _SIZE // 16)
+        if _has_color(present) or present.std() < _FLAT:
+            return False
+        self._whole, self._surroundings = _gray(self._whole), self._surroundings and _gray(self._surroundings)
+        return True
+
+    @property
+    def sharpest(self) -> Snapshot | None:
+        return self._surroundings or self._whole
+
     def of(self, box: Candidate) -> Snapshot | None:
         """Return the sharpest snapshot that shows the place of `box`."""
         near = self._surroundings
@@ -69,3 +90,11 @@ class Snapshots:
         matrix[:2, 2] = _SIZE / 2 - zoom_x * window.cx, _SIZE / 2 - zoom_y * window.cy
         pixels = self._backend.crop(frame, window, _SIZE)
         return Snapshot(describe_frame(pixels), matrix, Warp(matrix).box(target))
+
+
+def _has_color(pixels: np.ndarray) -> bool:
+    return pixels.ndim == 3 and bool(np.ptp(pixels, axis=2).max() > _FLAT)
+
+
+def _gray(snapshot: Snapshot) -> Snapshot:
+    return snapshot._replace(frame=describe_frame(cv2.cvtColor(snapshot.frame.pixels, cv2.COLOR_BGR2GRAY)))

@@ -14,18 +14,21 @@ from .appearance import Appearance, Detection
 from .distractors import Distractors
 from .path import MAX_EXTRAPOLATION
 from .search import FULL_PENALTY, Search
-from .snapshots import Snapshots
+from .snapshots import Snapshot, Snapshots
 from .states import State
 from .track import CERTAIN, Track, inside, sigmoid
 
 _PLACES_IN_DOUBT = 4  # with one more to check a find, such a frame costs at most five normal ones
 _SAME_OBJECT = 0.5  # box sizes between two centers
 _LOOKALIKE_SPEED = 0.03  # box sizes a tick, by which one may have moved since a snapshot
+_OUT_OF_SIGHT = 3  # frame sizes
+_MAX_RECOGNIZED = 8  # the nearest detections that a missing target is compared with, at a search each
+_LONG_STEP = 4  # ticks
 # In log odds:
 _NOTHING = -1.6  # under this, a window shows nothing like the target
-_ALIKE = 0.0  # above this, an object is the target or a look-alike
-_PLAIN = 0.45  # a frame that is learned from has this, alone and with those before it
-_CLEARLY_BETTER = 0.8  # between two objects
+_ALIKE = -0.4  # above this, an object is the target or a look-alike
+_PLAIN = 0.2  # a frame that is learned from has this, alone and with those before it
+_CLEARLY_BETTER = 0.5  # between two objects
 
 _Reason = Literal["track", "hint", "lead", "sweep"]
 
@@ -50,6 +53,7 @@ class Target:
         self.search.ticks_missing = MAX_EXTRAPOLATION
         self._lead: Track | None = None
         self._distractors, self._snapshots = Distractors(), Snapshots(backend)
+        self._turn: Warp | None = None  # camera motion that has not been applied yet
         # Of the present frame:
         self._clock, self._hints = Clock(), Hints()
         self._places: list[tuple[_Reason, Candidate, list[Window]]] = []
@@ -82,9 +86,21 @@ class Target:
         self.search.reset(box)
         self._snapshots.update(frame, box, self.appearance.search_windows(box)[0])
 
-    def advance(self, clock: Clock, camera: Warp | None) -> None:
+    def correct(self, frame: Frame, box: Candidate) -> None:
+        """Move to the target's true box, and learn from it."""
+        self.appearance.correct(frame, box)
+        # If the frame was not the last one tracked, the box has moved in a time that nobody has given.
+        self.search.path.skips_next = self.track.box.distance_to(box.cx, box.cy) > _SAME_OBJECT / 10
+        self.place(frame, box)
+
+    def advance(self, frame: Frame, clock: Clock, camera: Warp | None) -> None:
         """Go on to the next frame's time, and follow the camera's motion."""
         self._clock = clock
+        if camera:
+            # A box far outside the frame cannot be mapped there and back, so the motion waits for its return.
+            turn = self._turn.then(camera) if self._turn else camera
+            is_far = turn.sends_away(self.track.box, _OUT_OF_SIGHT * max(frame.width, frame.height))
+            self._turn, camera = (turn, None) if is_far else (None, turn)
         self.search.path.advance(clock.step, camera)
         if camera:
             self._warp(camera)
@@ -148,23 +164,32 @@ class Target:
             ):
                 self.appearance.learn(frame, track.box, followed.features)
                 self._snapshots.update(frame, track.box, self._places[0][2][0])
-                (search.path.restart if self._clock.is_guess else search.path.observe)(track.box)
         else:
-            search.ticks_missing += self._clock.step
+            search.ticks_missing += (
+                self._clock.step or 1
+            )  # a stuck clock must not stop the search from widening
+            if self._snapshots.lose_color(frame) and (snapshot := self._snapshots.sharpest):
+                # What the target looked like before the doubt, as the camera would show it now.
+                self.appearance.remember(*self._look_back(snapshot, snapshot.target_now), snapshot.target_now)
         boxes = [track.box]
         for box, _, log_odds, _ in self._detections:
             if log_odds > _ALIKE and all(other.distance_to(*box[:2]) > _SAME_OBJECT for other in boxes):
                 boxes.append(box)
         self._distractors.update(track, boxes[1:], self._clock.step, may_add=is_plain)
+        if is_plain and self._clock.step and not self._distractors.is_crossing(track.box):
+            search.path.skips_next |= self._clock.is_guess
+            search.path.observe(track.box)
 
     def recognize(self, frame: Frame, boxes: Sequence[Candidate]) -> list[float]:
         """Return for each box the log odds that it is the target, or minus infinity unless that is sure enough."""
-        odds = []
-        for box in boxes:
-            own = [one for one in self.appearance.look(frame, box) if box.is_near(one.box)]
+        ahead, odds = self.search.path.now, [-np.inf] * len(boxes)
+        for index in sorted(range(len(boxes)), key=lambda index: ahead.distance_to(*boxes[index][:2]))[
+            :_MAX_RECOGNIZED
+        ]:
+            own = [one for one in self.appearance.look(frame, boxes[index]) if boxes[index].is_near(one.box)]
             best = max(own, key=_rank, default=None)
-            is_sure = best and self._is_convincing(best, FULL_PENALTY) and not self._was_already_there(best)
-            odds.append(best.log_odds if best and is_sure else -np.inf)
+            if best and self._is_convincing(best, FULL_PENALTY) and not self._was_already_there(best):
+                odds[index] = best.log_odds
         return odds
 
     def _choose(
@@ -173,19 +198,19 @@ class Target:
         """The one that continues the main track."""
         if not self._config.lost_threshold:
             return detections[0]
-        if self.track.box.distance_to(*inside(self.track.box, frame)[:2]) > 1:
+        if self._turn or self.track.box.distance_to(*inside(self.track.box, frame)[:2]) > 1:
             return None  # the camera has turned away from it
-        if self.found and len(alike := [one for one in detections if one.log_odds > _ALIKE]) > 1:
-            crossed = [
-                one
-                for one in alike
-                if self._distractors.has_crossed(
-                    one.box, [other.box for other in alike if other is not one], self._clock.step
-                )
-            ]
-            detections = crossed or detections
+        if self.found and self._distractors.is_crossing(self.track.box):
+            # Appearance cannot say which comes out as the target. It is the one that has kept going.
+            ahead, alike = self.search.path.now, [one for one in detections if one.log_odds > _ALIKE]
+            if len(alike) > 1:
+                return min(alike, key=lambda one: ahead.distance_to(*one.box[:2]))
         best = max(filter(is_free, detections), key=_rank, default=None)
-        return best if best and best.log_odds > _NOTHING else None
+        if not best or best.log_odds < _NOTHING:
+            return None
+        # After a gap in the video, the target's path may end at a look-alike.
+        has_leaped = self._clock.step > _LONG_STEP and self.track.box.distance_to(*best.box[:2]) > 2
+        return None if has_leaped and self._was_already_there(best) else best
 
     def _follow(self, frame: Frame, detection: Detection | None) -> None:
         self._followed = detection
@@ -207,7 +232,7 @@ class Target:
                 return
             # The same object at another size needs no lead, but an equal elsewhere is a look-alike.
             if best.log_odds - self._followed.log_odds < (
-                -_CLEARLY_BETTER / 4 if is_here else _CLEARLY_BETTER
+                -_CLEARLY_BETTER / 2 if is_here else _CLEARLY_BETTER
             ):
                 return
         if is_here or not (self._hints.are_detections and self._was_already_there(best)):
@@ -243,26 +268,31 @@ class Target:
 
     def _was_already_there(self, find: Detection) -> bool:
         """Whether something about as like the target stood here while the target was elsewhere."""
-        box, appearance = find.box, self.appearance
+        box = find.box
         if box.is_near(self.search.last_found) or not (snapshot := self._snapshots.of(box)):
             return False
-        windows = appearance.search_windows(box)
-        located = [snapshot.locate_window(window) for window in windows]
-        maps, _ = self._backend.search(snapshot.frame, located, [appearance.kernels] * len(windows))
         reach = 1 + _LOOKALIKE_SPEED * self.search.ticks_missing
         return any(
             before.log_odds > min(find.log_odds, CERTAIN) - _CLEARLY_BETTER
             and box.distance_to(*before.box[:2]) < reach
             and not snapshot.locate(before.box).is_near(snapshot.target)
-            for before in appearance.detect(maps, windows, box, centered=True)
+            for before in self.appearance.detect(*self._look_back(snapshot, box), box, centered=True)
         )
+
+    def _look_back(self, snapshot: Snapshot, place: Candidate) -> tuple[Sequence[np.ndarray], list[Window]]:
+        """Search a snapshot around a place of the present frame. The windows are the present frame's too."""
+        windows = self.appearance.search_windows(place)
+        located = [snapshot.locate_window(window) for window in windows]
+        return self._backend.search(snapshot.frame, located, [self.appearance.kernels] * len(windows))[
+            0
+        ], windows
 
     def _switch(self, track: Track, detection: Detection | None) -> None:
         if self.track.box.is_near(track.box) and self.found:
             track.vx, track.vy = self.track.vx, self.track.vy
         else:
             self._distractors.clear()  # their places were relative to the old track
-        self.track, self._followed, self._lead = track, detection, None
+        self.track, self._followed, self._lead, self._turn = track, detection, None, None
         self.search.path.restart(track.box)
 
     def _warp(self, warp: Warp) -> None:

@@ -15,6 +15,7 @@ CERTAIN = 2.5  # about the most that appearance can show
 _UNSEEN = -1.2  # of a track that has just begun, or that sees nothing; it counts as lost
 _FLOOR = -3.0  # however long a target was gone, a few good frames can outweigh it
 _EVIDENCE_RATE = 0.5  # weight of the newest frame in the running mean of the log odds
+_MIN_SPAN = 0.25  # ticks: frames that are stamped in a burst say nothing about speed
 _MIN_SIDE = 2.0  # px
 _FAST = 0.2  # search windows a frame: at this speed the search is moved ahead by half of `momentum`
 
@@ -79,7 +80,8 @@ class Track:
             gain = damped(math.hypot(dx / self.box.w, dy / self.box.h), decoder.jitter)
             dx, dy = gain * dx, gain * dy
         # The mean of the old velocity and the new, each weighted by the time that it was measured over.
-        if not clock.is_guess and (span := clock.step + (self._last_step or clock.step)):
+        if clock.step and not clock.is_guess:
+            span = max(clock.step + (self._last_step or clock.step), _MIN_SPAN)
             self.vx, self.vy = (
                 self.vx + (dx - self.vx * clock.step) / span,
                 self.vy + (dy - self.vy * clock.step) / span,

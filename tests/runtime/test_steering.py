@@ -197,16 +197,17 @@ def test_a_click_starts_on_something_under_it(tracker, frames):
     assert x <= 690 <= x + w and y <= 310 <= y + h and tracker.update(frames[0])[0]
 
 
-def test_a_saved_target_is_found_after_a_restart(tracker, backend, frames, tmp_path):
-    _, last = [tracker.update(frames[0]) for _ in range(12)][-1]
+def test_a_saved_target_is_found_after_a_restart(tracker, backend, scene, tmp_path):
+    tracker.init(scene((100, 150)), (100, 150, 24, 60))
+    assert all(tracker.update(scene((100 + step, 150)))[0] for step in range(12))
     tracker.save(tmp_path / "target")
     tracker.save(tmp_path / "target")
     assert [path.name for path in tmp_path.iterdir()] == ["target"]
     restored = Tracker(backend=backend)
     restored.restore(tmp_path / "target")
-    assert restored.state == "lost" and not restored.update(np.zeros_like(frames[0]))[0]
-    found, box = [restored.update(np.roll(frames[0], -200, 1)) for _ in range(20)][-1]
-    assert found and iou(box, shifted(last, -200)) > 0.6
+    assert restored.state == "lost" and not restored.update(scene())[0]
+    found, box = [restored.update(scene((260, 170))) for _ in range(20)][-1]
+    assert found and iou(box, (260, 170, 24, 60)) > 0.6
 
 
 def test_many_targets_keep_their_ids_across_a_restart(backend, frames, tmp_path):
@@ -249,3 +250,45 @@ def test_other_files_are_neither_restored_nor_replaced(tracker, frames, tmp_path
             tracker.save(path)
         assert path.read_bytes() == content
     assert tracker.update(frames[1])[0]
+
+
+def test_a_full_turn_of_the_camera_brings_the_target_back(tracker, frames):
+    lens = np.array([[1000, 0, 384], [0, 1000, 288], [0, 0, 1]])
+    turn = lens @ cv2.Rodrigues(np.array([0, np.pi / 18, 0]))[0] @ np.linalg.inv(lens)
+    for _ in range(36):
+        tracker.update(np.zeros_like(frames[0]), camera_motion=turn)
+    found, box = [tracker.update(frames[0]) for _ in range(4)][-1]
+    assert found and iou(box, DEMO_BOX) > 0.6
+
+
+def test_a_coarse_or_stuck_clock_does_not_upset_the_velocity(tracker, scene):
+    tracker.init(scene((20, 150)), (20, 150, 24, 60))
+    for step in range(2, 60):
+        assert tracker.update(scene((12 + 4 * step, 150)), time=min(step // 2, 15) / 15)[0]
+        assert step < 10 or tracker.velocity == pytest.approx((120, 0), abs=24)
+
+
+def test_a_gap_in_the_video_does_not_hand_the_box_to_a_twin(tracker, scene):
+    tracker.init(scene((100, 150), (300, 150)), (100, 150, 24, 60))
+    for step in range(1, 21):
+        tracker.update(scene((100 + 4 * step, 150), (300, 150)), time=step / 30)
+    results = [tracker.update(scene((190, 150), (300, 150)), time=step / 30) for step in range(50, 60)]
+    assert all(box[0] < 220 for found, box in results if found) and results[-1][0]
+
+
+def test_match_refuses_a_stranger_in_front_and_a_second_box_on_one_object(backend, frames):
+    many = MultiTracker(backend=backend)
+    many.add(frames[0], DEMO_BOX), many.add(frames[0], DEMO_BOX)
+    many.update(frames[0])
+    assert many.match(frames[0], [DEMO_BOX, shifted(DEMO_BOX, 2)]) == [0, None]
+    x, y, w, h = map(int, shifted(DEMO_BOX, 18))
+    covered = cv2.rectangle(frames[0].copy(), (x, y, w, h), (0, 230, 255), -1)
+    assert many.match(covered, [(x, y, w, h)]) == [None]
+
+
+def test_the_target_is_kept_when_the_video_turns_gray(tracker, frames):
+    for frame in frames[1:10]:
+        _, last = tracker.update(frame)
+    tracker.update(np.zeros_like(frames[0]))
+    found, box = [tracker.update(cv2.cvtColor(frames[9], cv2.COLOR_BGR2GRAY)) for _ in range(8)][-1]
+    assert found and iou(box, last) > 0.5
