@@ -1,9 +1,11 @@
 """Turn a decoder's frames into upright arrays."""
 
+from fractions import Fraction
+
 import cv2
 import numpy as np
 from av import VideoFrame
-from av.video.reformatter import VideoReformatter
+from av.filter import Graph
 
 from .images import from_deep_color
 
@@ -12,7 +14,8 @@ class Converter:
     """Gives uint8 BGR, or uint16 counts for gray of more than 8 bits. Use one for each stream."""
 
     def __init__(self, first: VideoFrame) -> None:
-        self._reformatter = VideoReformatter()
+        self._graph = Graph()
+        self._conversion: tuple[object, ...] = ()
         self._has_color = False  # once color has been seen, a fade to black is not taken for counts
         matrix = first.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
@@ -30,8 +33,20 @@ class Converter:
         return np.ascontiguousarray(picture) if self._flip is None else cv2.flip(picture, self._flip)
 
     def _convert(self, frame: VideoFrame, pixel_format: str) -> np.ndarray:
-        # Bicubic, as in OpenCV, so that both give the same pixels.
-        return self._reformatter.reformat(frame, format=pixel_format, interpolation="BICUBIC").to_ndarray()
+        """A filter reuses the memory of frames that have been dropped. `reformat` does not, and is slower."""
+        conversion = frame.width, frame.height, frame.format.name, pixel_format
+        if conversion != self._conversion:
+            self._graph, self._conversion = (graph := Graph()), conversion
+            graph.link_nodes(
+                graph.add_buffer(
+                    width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
+                ),
+                graph.add("scale", "flags=bicubic"),  # as in OpenCV, so that both give the same pixels
+                graph.add("format", pixel_format),
+                graph.add("buffersink"),
+            ).configure()
+        self._graph.vpush(frame)
+        return self._graph.vpull().to_ndarray()
 
     def _counts(self, frame: VideoFrame) -> np.ndarray | None:
         """None for a color picture."""

@@ -9,6 +9,7 @@ import pytest
 
 from siamedge.datasets.demo import DEMO_CLIP
 from siamedge.runtime.video import Recording, read_frames
+from siamedge.runtime.video.pictures import Converter
 from siamedge.runtime.video.video_file import VideoFile
 from tests.video_support.encoding import encode, zero_frames
 from tests.video_support.footage import number_of, numbered
@@ -192,3 +193,15 @@ def test_a_pipe_and_too_wide_a_video_are_refused(tmp_path):
         Recording(tmp_path / "pipe.mp4")
     with pytest.raises(ValueError, match="20000x8 px; the limits"):
         Recording(encode(tmp_path / "a.mov", [np.zeros((8, 20_000, 3), np.uint8)], "png", "rgb24"))
+
+
+@pytest.mark.parametrize(
+    ("colorspace", "levels"), [("ITU709", "MPEG"), ("ITU709", "JPEG"), ("ITU601", "JPEG")]
+)
+def test_the_stated_color_matrix_and_range_are_used(colorspace, levels):
+    orange = np.full((32, 48, 3), (20, 120, 230), np.uint8)
+    frame = av.VideoFrame.from_ndarray(orange, "bgr24")
+    frame = av.video.reformatter.VideoReformatter().reformat(
+        frame, format="yuv420p", dst_colorspace=colorspace, dst_color_range=levels
+    )
+    np.testing.assert_allclose(Converter(frame)(frame), orange, atol=3)
