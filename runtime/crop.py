@@ -66,11 +66,7 @@ def crop(frame: Frame, window: Window, size: int, out: np.ndarray | None = None)
     else:
         patch = warp(frame.pixels, matrix, size)
         if frame.levels:
-            levels = frame.levels
-            if window.contrast:  # the median follows a sensor's drift, and nothing else in view matters
-                median = float(np.median(patch[::4, ::4]))
-                levels = median - window.contrast, median + window.contrast
-            patch = stretch(patch, levels)
+            patch = stretch(patch, window.levels or frame.levels)
         out = cv2.cvtColor(patch, _TO_BGR[frame.pixel_format], out)
     assert out is not None
     if window.fill is not None:
@@ -78,13 +74,13 @@ def crop(frame: Frame, window: Window, size: int, out: np.ndarray | None = None)
     return out
 
 
-def local_contrast(frame: Frame, window: Window) -> float | None:
-    """Return the `Window.contrast` that shows all of this window's detail, or None unless the frame has 16 bits."""
+def local_levels(frame: Frame, window: Window) -> tuple[float, float] | None:
+    """Return the `Window.levels` that show this window's detail, or None unless the frame has 16 bits."""
     if not frame.levels:
         return None
-    counts = warp(frame.pixels, sampling_matrix(window, 64), 64)
-    low, median, high = np.percentile(counts, (1, 50, 99)).tolist()
-    return max(1.2 * (median - low), 1.2 * (high - median), 8.0)
+    low, high = np.percentile(warp(frame.pixels, sampling_matrix(window, 64), 64), (1, 99)).tolist()
+    headroom = max(0.3 * (high - low), 8.0)  # for what the target passes next
+    return low - headroom, high + headroom
 
 
 def _prefetch(pixels: np.ndarray, window: Window) -> None:

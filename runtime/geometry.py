@@ -17,7 +17,7 @@ class Window(NamedTuple):
     width: float
     height: float
     fill: Color | None = None  # what lies outside the frame; None repeats the frame's edge
-    contrast: float | None = None  # 16-bit frames: the counts from the crop's median to black, and to white
+    levels: tuple[float, float] | None = None  # for a 16-bit frame, in place of its own
 
 
 def intersection(first: ArrayLike, second: ArrayLike) -> np.ndarray:

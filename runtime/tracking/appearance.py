@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.base import Backend
-from ..crop import local_contrast
 from ..decoders.base import Candidate, Decoder
 from ..decoders.features import FeatureMap
 from ..frames import Frame
 from ..geometry import Color, Window
 from .classifier import OnlineClassifier
+from .thermal import ThermalRange
 
 # A logistic model of "this is the target": weights for the logit of the network's score, the classifier's
 # response and the similarity to the first frame, then the intercept. docs/benchmarks.md has its calibration.
@@ -37,7 +37,7 @@ class Appearance:
         self._plain_decoder = self._decoder = decoder
         self._correction = np.eye(4)
         self._fill: Color | None = None
-        self._contrast: float | None = None
+        self._thermal: ThermalRange | None = None
         self._classifier: OnlineClassifier | None = None
         self._first = self._recent = self.kernels = np.zeros(backend.spec.kernel_shape, np.float32)
         self.staged_template: Any = None  # cut on one frame, and embedded beside the next one's search
@@ -46,7 +46,7 @@ class Appearance:
     def start(self, frame: Frame, target: Candidate) -> None:
         """Take a box that the caller drew as the template. A classifier that exists keeps its first frame."""
         self._fill = _mean_color(self._backend, frame) if self._config.border == "mean" else None
-        self._contrast = local_contrast(frame, self._decoder.crop_spec.search_window(*target[:4]))
+        self._thermal = ThermalRange.around(frame, self._decoder.crop_spec.search_window(*target[:4]))
         self._first = self._recent = self.kernels = self._backend.embed(frame, self._template_window(target))
         self.staged_template = None
         maps, windows = self._search(frame, target)
@@ -58,8 +58,14 @@ class Appearance:
             else:
                 self._classifier = OnlineClassifier.trained(features, target)
 
+    def advance(self, frame: Frame) -> None:
+        """Call this before a frame is searched."""
+        if self._thermal and frame.levels:
+            self._thermal.follow(frame)
+
     def correct(self, frame: Frame, target: Candidate) -> None:
         """Learn from the target's true box. The template is replaced only if it would not give that box."""
+        self.advance(frame)
         maps, windows = self._search(frame, target)
         best = self.detect(maps, windows, target, centered=True)[0]
         misfit = self._decoder.fit(maps, windows, target).diagonal()
@@ -79,9 +85,13 @@ class Appearance:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return all that `restore` needs."""
+        thermal = self._thermal
         arrays: dict[str, np.ndarray] = {"first": self._first, "recent": self._recent}
         arrays["correction"] = self._correction
-        arrays |= {"fill": np.array(self._fill or ()), "contrast": np.array(self._contrast or 0.0)}
+        arrays |= {
+            "fill": np.array(self._fill or ()),
+            "thermal": np.array((*thermal.levels, thermal.median) if thermal else ()),
+        }
         if self._classifier:
             arrays |= {"anchors": self._classifier.anchors, "equations": self._classifier.recent}
         return arrays
@@ -92,7 +102,9 @@ class Appearance:
         self.update_template(self._recent)
         self._correction = arrays["correction"].reshape(4, 4)
         self._decoder = self._plain_decoder.corrected(self._correction)
-        self._contrast = abs(float(arrays["contrast"])) or None
+        if arrays["thermal"].size:
+            black, white, median = arrays["thermal"].tolist()
+            self._thermal = ThermalRange(black, max(white, black + 1), median)
         if arrays["fill"].size:
             blue, green, red = arrays["fill"].tolist()
             self._fill = blue, green, red
@@ -114,7 +126,9 @@ class Appearance:
     def search_windows(self, place: Candidate) -> list[Window]:
         """Return the windows to crop in order to search around `place`."""
         windows = self._decoder.search_windows(place, self._fill)
-        return [window._replace(contrast=self._contrast) for window in windows] if self._contrast else windows
+        return (
+            [window._replace(levels=self._thermal.levels) for window in windows] if self._thermal else windows
+        )
 
     def detect(
         self, maps: Sequence[np.ndarray], windows: Sequence[Window], expected: Candidate, centered: bool
@@ -143,9 +157,8 @@ class Appearance:
             self._classifier.update(features, target)
         if self._config.template_interval and not self._frames_learned % self._config.template_interval:
             self.staged_template = self._backend.stage_template(frame, self._template_window(target))
-            if self._contrast:  # slowly, so that something hot that passes by changes little
-                present = local_contrast(frame, self._decoder.crop_spec.search_window(*target[:4])) or 0
-                self._contrast *= min(max(present / self._contrast, 0.9), 1.1)
+            if self._thermal:
+                self._thermal.adapt(frame, self._decoder.crop_spec.search_window(*target[:4]))
 
     def update_template(self, kernels: np.ndarray) -> None:
         """Take the kernels of the template that was staged on the frame before."""
@@ -159,7 +172,7 @@ class Appearance:
 
     def _template_window(self, target: Candidate) -> Window:
         window = self._decoder.crop_spec.template_window(*target[:4], self._fill)
-        return window._replace(contrast=self._contrast)
+        return window._replace(levels=self._thermal.levels) if self._thermal else window
 
 
 def _mean_color(backend: Backend, frame: Frame) -> Color:

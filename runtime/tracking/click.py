@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from ..backends.base import Backend
-from ..crop import local_contrast
+from ..crop import local_levels
 from ..decoders.anchorfree import DISTANCE_UNIT, AnchorFreeDecoder
 from ..decoders.base import Decoder
 from ..frames import Frame
@@ -72,8 +72,8 @@ class _Click:
             [(x, y, size * aspect**0.5, size / aspect**0.5) for size in sizes for aspect in _ASPECTS]
         )
         self._usual_size = size = _USUAL_SIZE * (frame.width * frame.height) ** 0.25
-        # One contrast for all the crops of a thermal frame, so that their cues can be compared.
-        self._contrast = local_contrast(frame, self._crop_spec.search_window(x, y, size, size))
+        # One range for all the crops of a thermal frame, so that their cues can be compared.
+        self._levels = local_levels(frame, self._crop_spec.search_window(x, y, size, size))
 
     def ask_network(self) -> tuple[np.ndarray, _Cues]:
         """Return the distinct boxes to which the network moves the first ones, and what it says of them."""
@@ -111,7 +111,7 @@ class _Click:
         return _color_cues(patches) | _edge_cues(patches)
 
     def _patch(self, cx: float, cy: float, w: float, h: float) -> np.ndarray:
-        window = Window(cx, cy, 2 * w, 2 * h, contrast=self._contrast)
+        window = Window(cx, cy, 2 * w, 2 * h, levels=self._levels)
         pixels = self._backend.crop(self._frame, window, 2 * _PATCH)  # and halved, against aliasing
         halved = cv2.resize(pixels, (_PATCH, _PATCH), interpolation=cv2.INTER_AREA)
         return cv2.cvtColor(halved, cv2.COLOR_BGR2YCrCb)
@@ -119,13 +119,11 @@ class _Click:
     def _embed(self, boxes: np.ndarray) -> np.ndarray:
         windows = [self._crop_spec.template_window(*box) for box in boxes.tolist()]
         return np.array(
-            [self._backend.embed(self._frame, w._replace(contrast=self._contrast)) for w in windows]
+            [self._backend.embed(self._frame, w._replace(levels=self._levels)) for w in windows]
         )
 
     def _search(self, boxes: np.ndarray, kernels: np.ndarray) -> np.ndarray:
-        windows = [
-            self._crop_spec.search_window(*b)._replace(contrast=self._contrast) for b in boxes.tolist()
-        ]
+        windows = [self._crop_spec.search_window(*b)._replace(levels=self._levels) for b in boxes.tolist()]
         maps = self._backend.search(self._frame, windows, list(kernels))[0]
         return np.nan_to_num(np.array(maps), posinf=0, neginf=0)
 

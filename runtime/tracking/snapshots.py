@@ -51,7 +51,7 @@ class Snapshots:
         """Call this on frames in which the target is plain to see."""
         turn, self._frames = self._frames % _INTERVAL, self._frames + 1
         if turn == 0:
-            self._whole = self._take(frame, frame.whole, target)
+            self._whole = self._take(frame, frame.whole._replace(levels=searched.levels), target)
         elif turn == 1:
             width, height = _SURROUNDINGS * searched.width, _SURROUNDINGS * searched.height
             is_sharper = width * height < frame.width * frame.height / 2

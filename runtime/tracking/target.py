@@ -96,6 +96,7 @@ class Target:
     def advance(self, frame: Frame, clock: Clock, camera: Warp | None) -> None:
         """Go on to the next frame's time, and follow the camera's motion."""
         self._clock = clock
+        self.appearance.advance(frame)
         if camera:
             # A box far outside the frame cannot be mapped there and back, so the motion waits for its return.
             turn = self._turn.then(camera) if self._turn else camera
