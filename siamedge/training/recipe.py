@@ -64,8 +64,8 @@ class Recipe:
         for name in (*self.validation, self.start):
             check_local(name)
         for name, limit in _NETWORK_LIMITS.items():
-            if not isinstance(value := self.network.get(name, 0), int) or not 0 <= value <= limit:
-                raise ValueError(f"`network.{name}` must be a whole number up to {limit}; received {value!r}")
+            if not isinstance(value := self.network.get(name, 0), int | float) or not 0 <= value <= limit:
+                raise ValueError(f"`network.{name}` must be a number up to {limit}; received {value!r}")
         TrackerConfig(**self.tracking)
 
 
