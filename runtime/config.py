@@ -27,6 +27,9 @@ OLD_NAMES: dict[str, str | None] = {
     **dict.fromkeys(("sweep_step", "sweep_zoom", "trail_above", "trail_frames", "vote_radius", "wander")),
 }
 
+# A network score of 0.8, at which pysot's long-term tracker gives up.
+LONG_TERM_THRESHOLDS = {"lost_threshold": 0.654, "found_threshold": 0.654}
+
 
 def migrate(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Return stored settings under today's names, without retired ones. A new name wins over its old one."""
@@ -34,6 +37,8 @@ def migrate(stored: Mapping[str, Any]) -> dict[str, Any]:
     # Zeros meant "never give up". Imported checkpoints, which cut whole pixels, had them without being asked.
     if stored.get("lost_below") == stored.get("gone_below") == 0 and not stored.get("whole_pixels"):
         renamed["lost_threshold"] = 0.0
+    if stored.get("whole_pixels") and stored.get("lost_below") == 0.8:  # pysot's long-term network
+        renamed |= LONG_TERM_THRESHOLDS
     return renamed | {name: value for name, value in stored.items() if name not in OLD_NAMES}
 
 

@@ -78,10 +78,10 @@ def siamedge(capfd, monkeypatch, tmp_path):
         assert status == 0, printed.err
         return printed.out
 
-    def fails(*words):
+    def fails(*words, after_progress=False):
         status = main([str(word) for word in words])
         printed = capfd.readouterr()
-        assert status != 0 and not printed.out and printed.err.count("\n") == 1, printed
+        assert status != 0 and (after_progress or not printed.out) and printed.err.count("\n") == 1, printed
         return printed.err
 
     run.fails = fails

@@ -118,9 +118,7 @@ class _Click:
 
     def _embed(self, boxes: np.ndarray) -> np.ndarray:
         windows = [self._crop_spec.template_window(*box) for box in boxes.tolist()]
-        return np.array(
-            [self._backend.embed(self._frame, w._replace(levels=self._levels)) for w in windows]
-        )
+        return np.array([self._backend.embed(self._frame, w._replace(levels=self._levels)) for w in windows])
 
     def _search(self, boxes: np.ndarray, kernels: np.ndarray) -> np.ndarray:
         windows = [self._crop_spec.search_window(*b)._replace(levels=self._levels) for b in boxes.tolist()]

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from siamedge.runtime.config import LONG_TERM_THRESHOLDS
+
 from .families import build_network
 from .network import SiameseNetwork
 
@@ -115,8 +117,7 @@ PUBLISHED_NETWORKS = (
         {"backbone": "resnet50", "necks": [128, 256, 512]},
         (0.05, 0.28, 0.22),
         _THREE_LEVELS,
-        lost_threshold=0.654,  # a network score of 0.8, as its authors have it
-        found_threshold=0.654,
+        **LONG_TERM_THRESHOLDS,
     ),
 )
 

@@ -64,8 +64,12 @@ def test_a_bad_setting_is_refused(text, cause):
         ({"lost_below": 0, "gone_below": 0}, {"lost_threshold": 0}),
         ({"lost_below": 0, "gone_below": 0, "lost_threshold": 0.2}, {"lost_threshold": 0.2}),
         ({"lost_below": 0, "gone_below": 0, "whole_pixels": True}, {"whole_pixels": True}),
+        (
+            {"lost_below": 0.8, "whole_pixels": True},
+            {"lost_threshold": 0.654, "found_threshold": 0.654, "whole_pixels": True},
+        ),
     ],
-    ids=["renamed", "new name wins", "retired", "never lost", "new threshold wins", "imported"],
+    ids=["renamed", "new name wins", "retired", "never lost", "new threshold wins", "imported", "long-term"],
 )
 def test_migration(stored, migrated):
     assert migrate(stored) == migrated == migrate(migrated)

@@ -240,7 +240,7 @@ def test_a_finished_run_is_not_passed_off_as_one_on_new_data(clips, siamedge, tm
         save_checkpoint(network, tmp_path / "start.safetensors")
     else:
         shutil.copytree(clips / "blue", tmp_path / changed / "blue")
-    assert f"the {changed} changed" in siamedge.fails(*command)
+    assert f"the {changed} changed" in siamedge.fails(*command, after_progress=True)
     caplog.clear()
     siamedge(*command, "--overwrite")
     assert "2 pairs" in caplog.text
