@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from .config import TrackerConfig, migrate
+from .config import OLD_NAMES, TrackerConfig, migrate
 from .errors import ModelError
 
 FORMAT_VERSION = 1
@@ -80,7 +80,11 @@ def load_model(folder: str | os.PathLike[str] | None = None) -> Model:
         if int(version) == FORMAT_VERSION:
             manifest |= {key: int(manifest[key]) for key in ("template_size", "search_size", "stride")}
             manifest |= {key: tuple(map(int, manifest[key])) for key in ("kernel_shape", "map_shape")}
-            manifest["settings"] = migrate(manifest["settings"])
+            settings = manifest["settings"]
+            # Only today's folders have this one, so an old name beside it was added by hand, to no effect.
+            if "confirm_frames" in settings and (stale := sorted(settings.keys() & OLD_NAMES)):
+                raise ValueError(f"{stale[0]} is no longer a setting; the changelog has today's names")
+            manifest["settings"] = migrate(settings)
             return Model(path, ModelSpec(**manifest), dict(digests))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ModelError(f"{path / MANIFEST} is damaged ({type(error).__name__}: {error})") from None

@@ -38,6 +38,7 @@ def test_whole_numbers_may_be_written_with_a_point(folder):
         (lambda manifest: {**manifest, "format": 99}, "format 99"),
         (lambda manifest: {**manifest, "family": "other"}, "family is 'other'"),
         (lambda manifest: {**manifest, "settings": {}}, "context"),
+        (with_setting("lost_below", 22), "lost_below is no longer a setting"),
         (with_setting("lost_threshold", "low"), "lost_threshold must be a finite number"),
         (with_setting("size_lr", float("nan")), "size_lr must be a finite number"),
         (with_setting("lost_bellow", 0.1), "`lost_bellow` is not"),
