@@ -1,5 +1,6 @@
 """The whole benchmark, as one report that is ready for JSON."""
 
+import math
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import cv2
+import numpy as np
 from tqdm import tqdm
 
 from siamedge import MultiTracker, Tracker
@@ -126,10 +128,14 @@ def _time_calls(backend: Backend, clip: Footage, frames: int) -> dict[str, Any]:
 
 
 def _many_targets(backend: Backend, clip: Footage, count: int) -> Step:
-    tracker, frames = MultiTracker(backend=backend), clip.endless()
-    for _ in range(count):
-        tracker.add(clip.frames[0], clip.box)
-    return lambda: tracker.update(next(frames))
+    """Each follows its own copy of the target in a still mosaic, since ids on one object would be lost."""
+    x, y, w, h = map(round, clip.box)
+    tile = cv2.getRectSubPix(clip.frames[0], (3 * w, 3 * h), (x + (w - 1) / 2, y + (h - 1) / 2))
+    columns = math.ceil(math.sqrt(count))
+    tracker, frame = MultiTracker(backend=backend), np.tile(tile, (columns, columns, 1))
+    for row, column in (divmod(index, columns) for index in range(count)):
+        tracker.add(frame, ((3 * column + 1) * w, (3 * row + 1) * h, w, h))
+    return lambda: tracker.update(frame)
 
 
 def _report(
