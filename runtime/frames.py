@@ -85,10 +85,15 @@ def _pixel_format(shape: tuple[int, ...], color: ChannelOrder) -> PixelFormat:
     raise ValueError(f"a frame has shape (height, width) or (height, width, 1, 3 or 4); received {shape}")
 
 
+def sparse_grid(counts: np.ndarray, samples: int) -> np.ndarray:
+    """Return a view of about this many evenly spread pixels of a one-channel frame."""
+    step = math.ceil(math.sqrt(counts.size / samples))
+    return counts[step // 2 :: step, step // 2 :: step]
+
+
 def _levels(counts: np.ndarray) -> tuple[float, float]:
     """Percentiles of a sparse grid follow a sensor's drift, ignore hot pixels and cost the same at any size."""
-    step = math.ceil(math.sqrt(counts.size / _LEVEL_SAMPLES))
-    samples = np.sort(counts[step // 2 :: step, step // 2 :: step], axis=None)
+    samples = np.sort(sparse_grid(counts, _LEVEL_SAMPLES), axis=None)
     outliers = len(samples) // 200
     low, high = float(samples[outliers]), float(samples[-1 - outliers])
     # The headroom keeps some detail in a small target that is hotter or colder than all the rest.

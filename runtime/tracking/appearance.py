@@ -52,11 +52,10 @@ class Appearance:
         maps, windows = self._search(frame, target)
         self._correction = self._plain_decoder.fit(maps, windows, target)
         self._decoder = self._plain_decoder.corrected(self._correction)
-        if features := self._decoder.features(maps, windows):
-            if self._classifier:
-                self._classifier.anchor(features, target)
-            else:
-                self._classifier = OnlineClassifier.trained(features, target)
+        if self._classifier:
+            self.remember(maps, windows, target)
+        elif features := self._decoder.features(maps, windows):
+            self._classifier = OnlineClassifier.trained(features, target)
 
     def advance(self, frame: Frame) -> None:
         """Call this before a frame is searched."""

@@ -159,16 +159,13 @@ class Target:
         is_plain = False
         if self.found and followed:
             search.reset(track.box)
-            if (
-                is_plain := min(track.log_odds, followed.log_odds) >= _PLAIN
-                or not self._config.lost_threshold
-            ):
+            is_plain = min(track.log_odds, followed.log_odds) >= _PLAIN or not self._config.lost_threshold
+            if is_plain:
                 self.appearance.learn(frame, track.box, followed.features)
                 self._snapshots.update(frame, track.box, self._places[0][2][0])
         else:
-            search.ticks_missing += (
-                self._clock.step or 1
-            )  # a stuck clock must not stop the search from widening
+            # A stuck clock must not stop the search from widening.
+            search.ticks_missing += self._clock.step or 1
             if self._snapshots.lose_color(frame) and (snapshot := self._snapshots.sharpest):
                 # What the target looked like before the doubt, as the camera would show it now.
                 self.appearance.remember(*self._look_back(snapshot, snapshot.target_now), snapshot.target_now)
@@ -184,9 +181,8 @@ class Target:
     def recognize(self, frame: Frame, boxes: Sequence[Candidate]) -> list[float]:
         """Return for each box the log odds that it is the target, or minus infinity unless that is sure enough."""
         ahead, odds = self.search.path.now, [-np.inf] * len(boxes)
-        for index in sorted(range(len(boxes)), key=lambda index: ahead.distance_to(*boxes[index][:2]))[
-            :_MAX_RECOGNIZED
-        ]:
+        nearest = sorted(range(len(boxes)), key=lambda index: ahead.distance_to(*boxes[index][:2]))
+        for index in nearest[:_MAX_RECOGNIZED]:
             own = [one for one in self.appearance.look(frame, boxes[index]) if boxes[index].is_near(one.box)]
             best = max(own, key=_rank, default=None)
             if best and self._is_convincing(best, FULL_PENALTY) and not self._was_already_there(best):

@@ -1,11 +1,9 @@
 """The range of 16-bit counts in which one target is shown. The rest of the frame has no say in it."""
 
-import math
-
 import numpy as np
 
 from ..crop import local_levels
-from ..frames import Frame
+from ..frames import Frame, sparse_grid
 from ..geometry import Window
 
 _SAMPLES = 1024
@@ -43,5 +41,4 @@ class ThermalRange:
 
 
 def _samples(frame: Frame) -> np.ndarray:
-    step = math.ceil(math.sqrt(frame.width * frame.height / _SAMPLES))
-    return frame.pixels[step // 2 :: step, step // 2 :: step].astype(np.int32)
+    return sparse_grid(frame.pixels, _SAMPLES).astype(np.int32)
